@@ -1,0 +1,1 @@
+"""Exact k-nearest-neighbour classification, and scores for judging classifiers."""

@@ -1,0 +1,1 @@
+"""Arrays, frames and labels as users hold them, shared by the estimators and the scores."""
