@@ -1,0 +1,234 @@
+"""Class labels, as users hold them, turned into sorted classes and integer codes."""
+
+import math
+from collections.abc import Mapping, Sequence, Set
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cknn._inputs._distinct import first_not_whole, number_items, number_objects, ranks_of, renumber
+
+_FAMILY_OF_KIND = {"U": "text", "T": "text", "S": "bytes", "M": "dates", "m": "durations"}
+
+
+def encode_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes of `y`, and each row's position among them as a fresh int32 array."""
+    classes, numbers, class_of_number = number_labels(y, name)
+    renumber(numbers, class_of_number)
+    return classes, numbers
+
+
+def number_labels(y: Any, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`encode_labels` without its last pass: row i has `classes[class_of_number[numbers[i]]]`."""
+    numbers, values = _distinct_values(y, name)
+    kind = values.dtype.kind
+    if kind == "f":
+        position = first_not_whole(values.astype(np.float64, copy=False))
+        if position >= 0:
+            _refuse(values[position], _first_row(numbers, position), name)
+    elif kind in "Mm" and np.isnat(values).any():
+        _refuse(None, _first_row(numbers, int(np.isnat(values).argmax())), name)
+    order = values.argsort()
+    classes = values.take(order)
+    # Equal values can differ in their bytes, as 0.0 and -0.0 do.
+    if kind in "fb" and np.count_nonzero(classes[1:] == classes[:-1]):
+        classes, class_of_number = np.unique(values, return_inverse=True)
+        return classes, numbers, class_of_number.astype(np.int32)
+    return classes, numbers, ranks_of(order)
+
+
+def merge_classes(
+    a: np.ndarray, b: np.ndarray, names: tuple[str, str] = ("one set of labels", "the other")
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sorted union of two sorted class arrays, and where each one's classes stand in it."""
+    if not len(a) or not len(b):
+        return a if len(a) else b, np.arange(len(a), dtype=np.int32), np.arange(len(b), dtype=np.int32)
+    if a.dtype == b.dtype and len(a) == len(b) and a.tolist() == b.tolist():
+        return a, np.arange(len(a), dtype=np.int32), np.arange(len(a), dtype=np.int32)
+    if family_of(a) != family_of(b):
+        raise ValueError(
+            f"Mix of label input types (string and number, or the like): {names[0]} holds {family_of(a)}, "
+            f"such as {a[:1].tolist()[0]!r}, and {names[1]} holds {family_of(b)}, such as {b[:1].tolist()[0]!r}."
+        )
+    both = np.concatenate((a, b))
+    if both.dtype.kind == "f" and a.dtype != b.dtype:
+        # NumPy joins int64 with uint64 or with floats as float64, which rounds large integers.
+        exact = a.tolist() + b.tolist()
+        if both.tolist() != exact or "f" not in (a.dtype.kind, b.dtype.kind):
+            both = _array_of(exact)
+    classes, codes = encode_labels(both)
+    return classes, codes[: len(a)], codes[len(a) :]
+
+
+def family_of(classes: np.ndarray) -> str:
+    """What non-empty classes are: "numbers", "text" and so on. Only classes of one family compare."""
+    if classes.dtype.kind == "O":
+        return _family_of_value(classes[0]) or "objects"
+    return _FAMILY_OF_KIND.get(classes.dtype.kind, "numbers")
+
+
+def plain_array(y: Any) -> Any:
+    """The NumPy array inside a pandas column, where there is one; otherwise `y` itself."""
+    if type(y) is not np.ndarray and hasattr(y, "iloc") and isinstance(getattr(y, "dtype", None), np.dtype):
+        return y.values
+    return y
+
+
+def _distinct_values(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's number, and the value that each number stands for."""
+    y = plain_array(y)
+    if type(y) is np.ndarray:
+        return _from_array(y, name)
+    if y is None or isinstance(y, str | bytes | Set | Mapping):
+        raise ValueError(
+            f"{name} should be a 1d array of labels. Expected array-like (array or non-string sequence), "
+            f"got {type(y).__name__}."
+        )
+    if isinstance(y, Sequence):
+        return _from_sequence(tuple(y), name)
+    if hasattr(y, "toarray"):
+        raise TypeError(f"Sparse data was passed for {name}, which is not supported: give one label a row.")
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+        _refuse(None, int(np.nonzero(y.mask)[0][0]), name)
+    return _from_column(y, name) or _from_array(np.asarray(y), name)
+
+
+def _from_array(y: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if y.ndim != 1:
+        if y.ndim != 2 or y.shape[1] != 1:
+            _refuse_shape(f"an array of shape {y.shape}", name)
+        y = y[:, 0]
+    kind = y.dtype.kind
+    if kind in "OT":
+        numbers, distinct = _from_objects(y.astype(object, copy=False), name)
+        return numbers, np.array(distinct, dtype=y.dtype)
+    if kind in "cV":
+        cause = "Complex data not supported" if kind == "c" else "Records are not labels"
+        raise ValueError(f"Unknown label type: {name} has dtype {y.dtype}. {cause}.")
+    numbers, first_rows = number_items(y)
+    values = y[first_rows]
+    return numbers, values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
+
+
+def _from_sequence(y: tuple, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if y and isinstance(y[0], list | tuple | np.ndarray | np.datetime64 | np.timedelta64):
+        if isinstance(y[0], np.generic):
+            return _from_array(np.asarray(y), name)
+        if all(np.size(row) == 1 for row in y):
+            y = tuple(row[0] if np.ndim(row) else np.asarray(row)[()] for row in y)
+    numbers, distinct = _from_objects(y, name)
+    return numbers, _array_of(distinct)
+
+
+def _from_objects(y: tuple | np.ndarray, name: str) -> tuple[np.ndarray, list]:
+    try:
+        numbers, distinct = number_objects(y)
+    except TypeError:
+        # Something cannot be a dictionary key, so it is no label either.
+        for row, value in enumerate(y):
+            if _family_of_value(value) is None:
+                _refuse(value, row, name)
+        raise
+    if set(map(type, distinct)) in ({int}, {str}, {bool}):
+        return numbers, distinct
+    families = [_family_of_value(value) for value in distinct]
+    if None in families:
+        position = families.index(None)
+        _refuse(distinct[position], _first_row(numbers, position), name)
+    for position, family in enumerate(families):
+        if family != families[0]:
+            raise ValueError(
+                f"Mix of label input types (string and number, or the like): {name} holds {distinct[0]!r} "
+                f"at row 0 and {distinct[position]!r} at row {_first_row(numbers, position)}."
+            )
+    return numbers, distinct
+
+
+def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """Read a data frame library's column; None when `y` is something else."""
+    if isinstance(y, np.ndarray):
+        return None
+    import narwhals as nw
+
+    column = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(column, nw.DataFrame):
+        if column.shape[1] != 1:
+            _refuse_shape(f"a frame of shape {column.shape}", name)
+        column = column[:, 0]
+    if not isinstance(column, nw.Series):
+        return None
+    if column.null_count():
+        _refuse(None, column.is_null().arg_true()[0], name)
+    codes = _codes_of(column)
+    if codes is None:
+        return _from_array(column.to_numpy(), name)
+    numbers, first_rows = number_items(codes)
+    values = column[first_rows].to_numpy()
+    try:
+        value_numbers, values = _from_array(values, name)
+    except ValueError:
+        return _from_array(column.to_numpy(), name)  # raises again, with the right row
+    if len(values) < len(first_rows):
+        renumber(numbers, value_numbers)
+    return numbers, values
+
+
+def _codes_of(column: Any) -> np.ndarray | None:
+    """Integer codes for a text or categorical column, which spare making a Python object for each row."""
+    import narwhals as nw
+
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return None
+    native = column.to_native()
+    if column.implementation.is_polars():
+        return column.cast(nw.Categorical).to_native().to_physical().to_numpy()
+    if column.implementation.is_pyarrow():
+        return native.combine_chunks().dictionary_encode().indices.to_numpy()
+    return np.asarray(native.array.codes if hasattr(native.array, "codes") else native.array.factorize()[0])
+
+
+def _array_of(values: list) -> np.ndarray:
+    """Values in NumPy's own dtype for them, or as objects if that would change one."""
+    array = np.array(values)
+    return array if array.tolist() == values else np.array(values, dtype=object)
+
+
+def _family_of_value(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, bytes):
+        return "bytes"
+    if isinstance(value, Integral | np.bool_) or (isinstance(value, Real) and float(value).is_integer()):
+        return "numbers"
+    return None
+
+
+def _first_row(numbers: np.ndarray, number: int) -> int:
+    return int((numbers == number).argmax())
+
+
+def _refuse_shape(found: str, name: str) -> NoReturn:
+    raise ValueError(
+        f"{name} should be a 1d array with one label a row, got {found}. "
+        "Multi-label and multi-output targets are not supported."
+    )
+
+
+def _refuse(value: Any, row: int, name: str) -> NoReturn:
+    is_real = isinstance(value, Real)
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or (is_real and math.isnan(value)):
+        raise ValueError(f"Input {name} contains NaN or another missing label, first at row {row}.")
+    if is_real and math.isinf(value):
+        raise ValueError(f"Input {name} contains infinity, first at row {row}.")
+    if is_real:
+        raise ValueError(
+            f"Unknown label type: continuous. {name} holds {value} at row {row}, "
+            "but class labels must be integers, booleans, whole floats or strings."
+        )
+    if isinstance(value, list | tuple | set | np.ndarray):
+        _refuse_shape(f"{value!r} at row {row}", name)
+    raise ValueError(
+        f"Unknown label type: {name} holds a {type(value).__name__} at row {row}, "
+        "but class labels must be integers, booleans, whole floats or strings."
+    )
