@@ -1,0 +1,92 @@
+"""Turn an array of any dtype into real numbers, or say which cell is not one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+REAL_KINDS = "fiub"
+# A table of more cells than this is converted a slice at a time, to keep a query's memory bounded.
+MOST_CELLS_AT_ONCE = 1 << 18
+
+_PLAIN_TYPES = {float, int, bool}
+
+
+class LazyTable:
+    """A table whose rows become numbers only when they are sliced out."""
+
+    ndim = 2
+
+    def __init__(self, shape: tuple[int, int], dtype: type, read: Callable[[int, int], np.ndarray]) -> None:
+        self.shape = shape
+        self.dtype: np.dtype = np.dtype(dtype)
+        self._read = read
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, step = rows.indices(self.shape[0])
+        if step != 1:
+            raise IndexError("A lazy table gives consecutive rows only.")
+        if start >= stop:
+            return np.empty((0, self.shape[1]), self.dtype)
+        return self._read(start, stop).astype(self.dtype, copy=False)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self[:], dtype=dtype, copy=copy)
+
+
+def convert_or_defer(
+    shape: tuple[int, int], dtype: type, read: Callable[[int, int], np.ndarray]
+) -> np.ndarray | LazyTable:
+    """All the rows that `read(start, stop)` gives: now if they are few, and otherwise on demand."""
+    if shape[0] * shape[1] <= MOST_CELLS_AT_ONCE:
+        return read(0, shape[0])
+    read(0, 1)  # A column of the wrong kind is refused before any work is done.
+    return LazyTable(shape, dtype, read)
+
+
+def as_numbers(cells: np.ndarray, name: str, columns: Sequence[object], first_row: int = 0) -> np.ndarray:
+    """A 2-D array as real numbers, with NaN for missing cells. The other arguments place an error."""
+    if isinstance(cells, np.ma.MaskedArray):
+        missing = np.ma.getmaskarray(cells)
+        present = np.where(missing, None, cells.data) if cells.dtype.kind == "O" else cells.data
+        return np.where(missing, np.nan, as_numbers(present, name, columns, first_row))
+    if cells.dtype.kind in REAL_KINDS:
+        return cells
+    if cells.dtype.kind == "O" and set(map(type, cells.flat)) <= _PLAIN_TYPES:
+        try:
+            return cells.astype(np.float64)
+        except OverflowError:
+            pass  # The loop below finds the cell.
+    numbers = np.empty(cells.size)
+    for position, cell in enumerate(cells.flat):
+        try:
+            numbers[position] = _as_number(cell)
+        except (TypeError, ValueError, OverflowError) as error:
+            row, column = divmod(position, cells.shape[1])
+            place = f"row {first_row + row}, column {columns[column]!r}"
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{name} must hold real numbers, but {place} is {cell!r:.60}. {error}") from None
+    return numbers.reshape(cells.shape)
+
+
+def _as_number(cell: Any) -> float:
+    if cell is None or cell is np.ma.masked or type(cell).__name__ == "NAType":
+        return np.nan
+    if isinstance(cell, str | bytes):
+        raise ValueError("Encode text as numbers first: strings are not converted.")
+    if isinstance(cell, complex | np.complexfloating):
+        raise ValueError("Complex data not supported.")
+    if (
+        isinstance(cell, np.datetime64 | np.timedelta64)
+        or hasattr(cell, "isoformat")
+        or hasattr(cell, "days")
+    ):
+        raise ValueError("Convert dates and times to numbers first, in the unit that you mean.")
+    if isinstance(cell, np.void | np.ndarray) and (cell.ndim or cell.dtype.kind == "V"):
+        raise ValueError("Give each of its values a column of its own.")
+    return float(cell)

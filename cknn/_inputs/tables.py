@@ -1,0 +1,150 @@
+"""Accept X as users hold it, and compare its columns with those that a model was fitted on."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cknn._inputs.cells import REAL_KINDS, LazyTable, as_numbers, convert_or_defer
+
+Table = np.ndarray | LazyTable
+FeatureNames = tuple[str, ...] | None
+
+_MOST_NAMES_SHOWN = 5
+
+
+def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
+    """X as a 2-D table of real numbers, and its column names if it has any.
+
+    An array of a real or boolean dtype is not copied. Missing cells become NaN, which is left
+    for the index to accept or refuse.
+    """
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS:
+        return X, None
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"{name} is a lazy {type(X).__name__}. Call its collect() method first.")
+    if hasattr(X, "columns"):
+        import cknn._inputs.frames as frames
+
+        if frames.is_frame(X):
+            labels = frames.column_labels(X)
+            _check_shape((len(X), len(labels)), name)
+            return frames.read_frame(X, labels, name), as_feature_names(labels, name)
+    if hasattr(type(X), "nnz"):
+        raise TypeError(f"Sparse input is not supported. Make {name} dense first, as with {name}.toarray().")
+    return _read_array(_as_array(X, name), name), None
+
+
+def as_feature_names(labels: Sequence[Any], name: str = "X") -> FeatureNames:
+    """Column labels count as names only if they are strings, as in scikit-learn."""
+    names = [str(label) for label in labels if isinstance(label, str)]
+    if 0 < len(names) < len(labels):
+        other = next(label for label in labels if not isinstance(label, str))
+        raise TypeError(
+            f"Feature names are only supported if all input features have string names, but {name} has "
+            f"the columns {names[0]!r} and {other!r}. Use {name}.columns = {name}.columns.astype(str)."
+        )
+    return tuple(names) or None
+
+
+def check_columns(
+    table: Table,
+    feature_names: FeatureNames,
+    n_features: int,
+    fitted_names: Sequence[str] | np.ndarray | None,
+    estimator_name: str,
+) -> None:
+    """Refuse columns other than the fitted ones. The wording is what scikit-learn's checks match."""
+    if fitted_names is None:
+        if feature_names is not None:
+            message = f"X has feature names, but {estimator_name} was fitted without feature names"
+            warnings.warn(message, stacklevel=4)
+    elif feature_names is None:
+        message = f"X does not have valid feature names, but {estimator_name} was fitted with feature names"
+        warnings.warn(message, stacklevel=4)
+    elif feature_names != tuple(fitted_names):
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            + _describe_difference(feature_names, tuple(fitted_names))
+        )
+    if table.shape[1] != n_features:
+        raise ValueError(
+            f"X has {table.shape[1]} features, "
+            f"but {estimator_name} is expecting {n_features} features as input."
+        )
+
+
+def _as_array(X: Any, name: str) -> np.ndarray:
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.names is None and np.ma.is_masked(X):
+        return X
+    is_list = isinstance(X, list | tuple)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a table: {_describe_ragged(X) if is_list else error}") from None
+    if is_list and array.dtype.kind in "USc":
+        # One such cell made NumPy convert them all, which would hide the culprit.
+        return np.array(X, dtype=object)
+    if is_list and np.ma.MaskedArray in set(map(type, X)):
+        return np.ma.array(X)
+    if array.ndim == 0 and array.dtype.kind == "O":
+        raise TypeError(f"{name} must be a 2D array, a list of rows or a data frame, got {type(X).__name__}.")
+    return array
+
+
+def _read_array(array: np.ndarray, name: str) -> Table:
+    _check_shape(array.shape, name)
+    if type(array) is np.ndarray and array.dtype.kind in REAL_KINDS:
+        return array
+    n_rows, n_columns = array.shape
+    return convert_or_defer(
+        (n_rows, n_columns),
+        np.float64,
+        lambda start, stop: as_numbers(array[start:stop], name, range(n_columns), start),
+    )
+
+
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        advice = (
+            "with reshape(-1, 1) if it is one feature, or reshape(1, -1) if it is one sample"
+            if len(shape) < 2
+            else f"to one row for each sample, as with reshape(len({name}), -1)"
+        )
+        raise ValueError(
+            f"Expected 2D array, got {len(shape)}D array instead: {name} has shape {shape}. "
+            f"Reshape your data {advice}."
+        )
+    if 0 in shape:
+        lacking = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(f"{name} is empty: 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _describe_ragged(rows: Sequence[Any]) -> str:
+    lengths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            return f"row 0 has {lengths[0]} values, but row {row} has {length}."
+    return "it mixes numbers with sequences."
+
+
+def _describe_difference(given: tuple[str, ...], fitted: tuple[str, ...]) -> str:
+    unseen = _list_names("Feature names unseen at fit time", set(given) - set(fitted))
+    missing = _list_names("Feature names seen at fit time, yet now missing", set(fitted) - set(given))
+    if unseen or missing:
+        return unseen + missing
+    message = "Feature names must be in the same order as they were in fit.\n"
+    for column, (name, fitted_name) in enumerate(zip(given, fitted, strict=False)):
+        if name != fitted_name:
+            return f"{message}Column {column} is {name!r}, but was {fitted_name!r}."
+    return f"{message}There are {len(given)} columns, but were {len(fitted)}."
+
+
+def _list_names(title: str, names: set[str]) -> str:
+    if not names:
+        return ""
+    shown = sorted(names)[:_MOST_NAMES_SHOWN] + ["..."] * (len(names) > _MOST_NAMES_SHOWN)
+    return f"{title}:\n" + "".join(f"- {name}\n" for name in shown)
