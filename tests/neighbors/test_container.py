@@ -1,0 +1,130 @@
+import hashlib
+import io
+import json
+import os
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from cknn.neighbors.container import FORMAT_VERSION, read_container, write_container
+
+HEADER = {"estimator": "Model", "p": float("inf"), "names": ["größe", None]}
+ARRAYS = {
+    "rows": np.asfortranarray(np.arange(6, dtype=">f4").reshape(2, 3)),
+    "classes": np.array(["a", "ünï"]),
+    "flags": np.array([True, False]),
+    "none": np.empty((0, 2), np.int8),
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    write_container(tmp_path / "model.cknn", HEADER, ARRAYS)
+    return tmp_path / "model.cknn"
+
+
+def write_as_documented(path, document, members=(), compression=zipfile.ZIP_STORED):
+    """A file with a right checksum, made by following docs/file-format.md."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", compression) as archive:
+        archive.comment = b"cknn sha256 " + bytes(64)
+        archive.writestr("header.json", json.dumps(document))
+        for name, content in members:
+            archive.writestr(name, content)
+    body = buffer.getvalue()[:-64]
+    path.write_bytes(body + hashlib.sha256(body).hexdigest().encode())
+
+
+def npy_header(descr, shape):
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, {"descr": descr, "fortran_order": False, "shape": shape})
+    return buffer.getvalue()
+
+
+def test_what_is_written_is_read_back(path):
+    header, arrays = read_container(path)
+    assert header == HEADER
+    assert arrays.keys() == ARRAYS.keys()
+    for name, array in ARRAYS.items():
+        assert_array_equal(arrays[name], array, strict=True)
+
+
+def test_numpy_alone_opens_the_file(path):
+    with np.load(path, allow_pickle=False) as archive:
+        assert_array_equal(archive["rows"], ARRAYS["rows"])
+
+
+def test_every_truncation_and_every_changed_byte_is_refused(path):
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        changed = bytearray(whole)
+        changed[place] ^= 1 << place % 8
+        for content in (whole[:place], changed):
+            path.write_bytes(content)
+            with pytest.raises(ValueError, match=r"model\.cknn.*damaged"):
+                read_container(path)
+
+
+def test_a_newer_format_is_refused(path):
+    write_as_documented(path, {"format_version": FORMAT_VERSION, "model": {"k": 1}})
+    assert read_container(path) == ({"k": 1}, {})
+    write_as_documented(path, {"format_version": FORMAT_VERSION + 1})
+    with pytest.raises(ValueError, match=r"newer format.*Upgrade"):
+        read_container(path)
+
+
+@pytest.mark.parametrize("document", [[], {}, {"format_version": "1", "model": {}}, {"format_version": 1}])
+def test_a_malformed_header_is_refused(path, document):
+    write_as_documented(path, document)
+    with pytest.raises(ValueError, match="header lacks"):
+        read_container(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (npy_header("<f8", (10**15,)), "does not fit its shape"),
+        (npy_header("|O", (1,)) + bytes(8), "dtype object"),
+        (npy_header("|S0", (10**15,)), "dtype"),
+        (b"not an array", "Cannot load"),
+    ],
+    ids=["huge", "objects", "no width", "junk"],
+)
+def test_a_malformed_array_is_refused_before_it_is_allocated(path, content, message):
+    write_as_documented(path, {"format_version": 1, "model": {}}, [("rows.npy", content)])
+    with pytest.raises(ValueError, match=message):
+        read_container(path)
+
+
+def test_compressed_members_are_refused(path):
+    write_as_documented(path, {"format_version": 1, "model": {}}, compression=zipfile.ZIP_DEFLATED)
+    with pytest.raises(ValueError, match="compressed"):
+        read_container(path)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match="'labels'"):
+        write_container(path, {}, {"labels": np.array([None])})
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_container(path, {}, {})
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_missing_folder_is_reported_with_the_path_given(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"model\.cknn"):
+        write_container(tmp_path / "absent" / "model.cknn", {}, {})
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_private_file_stays_private_when_it_is_replaced(path):
+    path.chmod(0o600)
+    write_container(path, {}, {})
+    assert path.stat().st_mode & 0o777 == 0o600
