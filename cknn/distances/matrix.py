@@ -1,0 +1,58 @@
+"""The full matrix of distances between two tables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cknn import _search
+from cknn._inputs.tables import as_table
+from cknn._threads import thread_count
+from cknn.distances.resolve import resolve_metric
+
+
+def pairwise(
+    X: Any, Y: Any = None, metric: Any = "euclidean", *, n_jobs: int | None = None, **params: Any
+) -> np.ndarray:
+    """The distance from each row of X to each row of Y, the same to the bit as a search reports.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, n_features)
+    Y : array-like of shape (n, n_features), optional
+        X by default.
+    metric : str, callable, or the result of `vectorized` or `compiled`, default="euclidean"
+    n_jobs : int, optional
+        The number of threads; by default, all the cores that this process may use.
+    **params
+        The metric's parameters, such as ``p`` and ``w``.
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+
+    Examples
+    --------
+    >>> pairwise([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
+    """
+    queries, query_names = as_table(X)
+    rows, row_names = (queries, query_names) if Y is None else as_table(Y, "Y")
+    n_features = queries.shape[1]
+    if isinstance(metric, str) and metric == "precomputed":
+        if n_features != rows.shape[0]:
+            raise ValueError(
+                f"With metric 'precomputed', X needs {rows.shape[0]} columns, one for each row of "
+                f"{'X' if Y is None else 'Y'}, but has {n_features}."
+            )
+    elif rows.shape[1] != n_features:
+        raise ValueError(f"X has {n_features} features, but Y has {rows.shape[1]}.")
+    elif query_names and row_names and query_names != row_names:
+        name, other = next(pair for pair in zip(query_names, row_names, strict=True) if pair[0] != pair[1])
+        raise ValueError(
+            f"X and Y must have the same columns in order, but X has {name!r} where Y has {other!r}."
+        )
+    resolved = resolve_metric(metric, None if "p" in params else 2, params, n_features)
+    return _search.pairwise(queries, rows, resolved, threads=thread_count(n_jobs))
