@@ -1,0 +1,1 @@
+"""Time cknn beside its peers. Run `python -m benchmarks --help`."""
