@@ -1,0 +1,18 @@
+"""The features beyond a plain search. Each case takes a seed, checks its answers and yields results."""
+
+from benchmarks.features import distances, growth, latency, votes
+
+# Each case, the modules that it needs, and whether it belongs to a quick run.
+CASES = [
+    (votes.select_k, ["sklearn"], False),
+    (votes.radius, ["scipy"], True),
+    (votes.vote_options, [], True),
+    (distances.own_distance, ["sklearn", "numba"], False),
+    (distances.monotone, ["numba"], True),
+    (distances.cosine, ["sklearn"], False),
+    (distances.haversine, ["sklearn"], True),
+    (latency.import_time, [], True),
+    (latency.one_row, ["sklearn", "pykdtree", "pandas", "polars"], True),
+    (growth.partial_fit, [], True),
+    (growth.dask, ["distributed", "psutil"], False),
+]

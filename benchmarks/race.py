@@ -1,0 +1,126 @@
+"""Time one workload on cknn and on every peer that has a chance of being the fastest."""
+
+from __future__ import annotations
+
+import math
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import cknn
+from benchmarks.data import Dataset
+from benchmarks.oracle import check_answers
+from benchmarks.peers import Peer, Query, contestants, fit_estimator
+from benchmarks.results import Result
+from benchmarks.timing import best_time
+from benchmarks.workloads import GROUP_TARGETS, Workload
+
+# A peer is cut short once a probe shows that it would take this many times the best time so far.
+HOPELESS = 2.5
+PROBE_SECONDS = 0.03
+PROBE_STRIDE = 16
+# OpenMP and TBB threads spin for a while after a call, which would slow the next contestant.
+PAUSE_SECONDS = 0.1
+# A call that is shorter than this for the fastest peer has no target of its own.
+SHORT_CALL_SECONDS = 1e-3
+
+
+def race(
+    workload: Workload, seed: int, budget: float, peer_seconds: dict[str, float] | None = None
+) -> Result:
+    """cknn against the fastest peer. `peer_seconds` from an earlier run saves timing the peers again."""
+    dataset = workload.load(seed)
+    seconds, model, answers = time_cknn(workload, dataset, budget)
+    check_answers(model, answers, dataset, workload)
+    del model, answers
+    peer_seconds = peer_seconds or time_peers(workload, dataset, budget)
+    fastest = min(peer_seconds, key=peer_seconds.__getitem__)
+    target = _target(workload, peer_seconds)
+    return Result(workload.name, seconds, fastest, peer_seconds[fastest], target, peer_seconds)
+
+
+def time_cknn(
+    workload: Workload, dataset: Dataset, budget: float, **settings: Any
+) -> tuple[float, Any, list]:
+    """The seconds, the fitted model, and what each of its calls returned."""
+    fit = partial(fit_estimator, "cknn", dataset.X, dataset.y, workload, **settings)
+    batches = _batches(workload, dataset.queries)
+    model = None if workload.times_fit else fit()
+
+    def run() -> tuple[Any, list]:
+        fitted = fit() if model is None else model
+        return fitted, list(map(getattr(fitted, workload.method or "kneighbors"), batches))
+
+    time.sleep(PAUSE_SECONDS)
+    seconds, (fitted, answers) = best_time(run, budget)
+    return seconds / _n_calls(workload), fitted, answers
+
+
+def time_peers(workload: Workload, dataset: Dataset, budget: float) -> dict[str, float]:
+    """The seconds of each peer that was not cut short."""
+    seconds: dict[str, float] = {}
+    for peer in contestants(workload):
+        time.sleep(PAUSE_SECONDS)
+        limit = HOPELESS * min(seconds.values(), default=math.inf)
+        if (taken := _time_peer(peer, workload, dataset, budget, limit)) is not None:
+            seconds[peer.name] = taken
+    return {name: taken / _n_calls(workload) for name, taken in seconds.items()}
+
+
+def _time_peer(peer: Peer, workload: Workload, dataset: Dataset, budget: float, limit: float) -> float | None:
+    X, y, queries = peer.convert(dataset.X), dataset.y, peer.convert(dataset.queries)
+    if limit < math.inf and len(X) >= 50_000:
+        # A tree of fewer rows answers no slower, and the other times grow at least with the rows.
+        few = partial(peer.fit, X[::PROBE_STRIDE].copy(), y[::PROBE_STRIDE], workload)
+        fit_seconds, query = best_time(few, PROBE_SECONDS)
+        left = limit - workload.times_fit * peer.is_tree * fit_seconds * PROBE_STRIDE / 2
+        if left < 0 or _would_exceed(query, workload, queries, left):
+            return None
+    fit = partial(peer.fit, X, y, workload)
+    fit_seconds, fitted = best_time(fit, 0)
+    if _would_exceed(fitted, workload, queries, limit):
+        return None
+    batches = _batches(workload, queries)
+    query_seconds, _ = best_time(lambda: list(map(fitted, batches)), 0)
+    first = query_seconds + workload.times_fit * fit_seconds
+    if first > limit:
+        budget /= 4
+        if first > budget:  # A shorter first call may be mostly warming up.
+            return first
+    again, _ = best_time(lambda: list(map(fit() if workload.times_fit else fitted, batches)), budget)
+    return min(first, again)
+
+
+def _would_exceed(query: Query, workload: Workload, queries: np.ndarray, limit: float) -> bool:
+    """Whether the queries would take longer than the limit, judged from ever more of them."""
+    if not workload.method or workload.batch or limit == math.inf:
+        return False
+    count, previous = 16, None
+    while count <= len(queries) / 4:
+        seconds, _ = best_time(partial(query, queries[:count]), 0)
+        if previous is not None and seconds > max(PROBE_SECONDS, 2 * previous):
+            # The slope leaves out each call's fixed cost.
+            return (seconds - previous) / (0.75 * count) * len(queries) > limit
+        count, previous = 4 * count, seconds
+    return False
+
+
+def _batches(workload: Workload, queries: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(queries, _n_calls(workload)) if workload.method else []
+
+
+def _n_calls(workload: Workload) -> int:
+    return workload.n_queries // workload.batch if workload.batch else 1
+
+
+def _target(workload: Workload, peer_seconds: dict[str, float]) -> float | None:
+    fastest = min(peer_seconds.values())
+    if fastest < SHORT_CALL_SECONDS:
+        return None
+    if workload.group.endswith("scan") and cknn.build_info()["simd"] == "avx2":
+        # The peers may still use AVX-512: the aim is to be level with intelex and twice the others.
+        allowed = min(taken / (1 if "intelex" in name else 2) for name, taken in peer_seconds.items())
+        return fastest / allowed
+    return GROUP_TARGETS[workload.group]

@@ -1,0 +1,46 @@
+"""One measured comparison, and how a suite of them is printed."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, field
+
+from benchmarks.timing import format_seconds, print_table
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    seconds: float
+    rival: str
+    rival_seconds: float
+    target: float | None  # the least ratio that is aimed at
+    details: dict[str, float] = field(default_factory=dict)  # seconds of everything else that was timed
+
+    @property
+    def ratio(self) -> float:
+        """How many times faster than its rival cknn was."""
+        return self.rival_seconds / self.seconds
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and self.ratio < self.target
+
+    def cells(self) -> list[str]:
+        target = "" if self.target is None else f"{self.target:.3g}{' missed' * self.is_missed}"
+        ours, theirs = format_seconds(self.seconds), format_seconds(self.rival_seconds)
+        return [self.name, ours, self.rival, theirs, f"{self.ratio:.2f}", target]
+
+
+def print_results(results: list[Result]) -> None:
+    print_table(["workload", "cknn", "against", "its time", "ratio", "target"], [r.cells() for r in results])
+    with_target = [result for result in results if result.target is not None]
+    print(f"Targets met: {sum(not result.is_missed for result in with_target)} of {len(with_target)}")
+
+
+def print_summary(results: list[Result], mean_target: float | None) -> None:
+    mean = statistics.geometric_mean(result.ratio for result in results)
+    print(f"Geometric mean: {mean:.2f}" + (f" (target {mean_target:g})" if mean_target else ""))
+    if with_target := [result for result in results if result.target is not None]:
+        worst = min(with_target, key=lambda result: result.ratio)
+        print(f"Worst ratio where a peer takes over 1 ms: {worst.ratio:.2f}, on {worst.name}")
