@@ -1,0 +1,79 @@
+"""Checks on the arguments that several scores share."""
+
+import math
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cknn._inputs.labels import encode_labels, merge_classes
+
+NO_WEIGHT = "Sample weights must contain at least one non-zero number, but sample_weight is all zeros."
+TOO_MUCH_WEIGHT = "The sum of sample_weight is too large for float64: scale the weights down."
+
+
+def check_option(name: str, value: Any, options: tuple) -> None:
+    if not (value is None or isinstance(value, str)) or value not in options:
+        raise ValueError(f"{name} must be one of {options}, got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if value is not True and value is not False and not isinstance(value, np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+
+
+def check_number(name: str, value: Any, least: float, greatest: float = math.inf) -> None:
+    if not (isinstance(value, (float, int, Real)) and least <= value <= greatest):  # type: ignore[operator]
+        raise ValueError(f"{name} must be a number from {least} to {greatest}, got {value!r}.")
+
+
+def check_total_weight(total: float) -> None:
+    if not 0 < total < math.inf:
+        raise ValueError(NO_WEIGHT if total == 0 else TOO_MUCH_WEIGHT)
+
+
+def refuse_lengths(names: tuple[str, str], first: int, second: int) -> NoReturn:
+    raise ValueError(
+        f"Found input variables with inconsistent numbers of samples: [{first}, {second}] "
+        f"for {names[0]} and {names[1]}."
+    )
+
+
+def refuse_empty(names: tuple[str, str]) -> NoReturn:
+    raise ValueError(
+        f"Found empty input array (e.g., `{names[0]}` or `{names[1]}`) while a minimum of 1 sample is required."
+    )
+
+
+def read_label_list(labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`encode_labels` for a `labels` argument, which names each class once."""
+    classes, codes = encode_labels(labels, "labels")
+    if len(classes) < len(codes):
+        repeated = classes.tolist()[np.bincount(codes).argmax()]
+        raise ValueError(f"Parameter 'labels' must be unique, but {repeated!r} is repeated.")
+    return classes, codes
+
+
+def locate_labels(labels: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A `labels` argument as an array, and each one's position in the sorted `classes`, or -1."""
+    wanted, codes = read_label_list(labels)
+    if not len(wanted):
+        raise ValueError("'labels' should contain at least one label.")
+    union, wanted_in_union, classes_in_union = merge_classes(wanted, classes, ("labels", "the data"))
+    if len(union) == len(classes):
+        return wanted.take(codes), wanted_in_union.take(codes)
+    positions = np.full(len(union), -1)
+    positions[classes_in_union] = np.arange(len(classes))
+    return wanted.take(codes), positions[wanted_in_union[codes]]
+
+
+def locate_pos_label(pos_label: Any, classes: np.ndarray) -> int:
+    """The position of `pos_label` in the classes. It may be absent (-1) only when there is just one."""
+    if not isinstance(pos_label, (int, str, float, bytes, np.generic, type(None))):
+        raise ValueError(f"pos_label must be a single label, got {pos_label!r}.")
+    known = list(classes) if classes.dtype.kind in "Mm" else classes.tolist()
+    if pos_label in known:
+        return known.index(pos_label)
+    if len(known) > 1:
+        raise ValueError(f"pos_label={pos_label} is not a valid label. It should be one of {classes}")
+    return -1

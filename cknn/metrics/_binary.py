@@ -1,0 +1,102 @@
+"""From labels and one score a row to a checked `Ranking`."""
+
+from typing import Any
+
+import numpy as np
+
+from cknn._inputs.labels import number_labels, plain_array
+from cknn._inputs.vectors import as_float64, as_reals, as_weights, check_finite
+from cknn.metrics._arguments import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
+from cknn.metrics._counting import as_zero_one
+from cknn.metrics._ranking import Ranking
+
+NAMES = ("y_true", "y_score")
+_FLOAT64 = np.dtype(np.float64)
+_IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])
+
+
+class Truth:
+    """The true labels, ready to be split into one class and the rest."""
+
+    def __init__(self, y_true: Any) -> None:
+        self.classes, self._numbers, self._class_of_number = number_labels(y_true, "y_true")
+        if not len(self.classes):
+            refuse_empty(NAMES)
+
+    def codes(self) -> np.ndarray:
+        return self._class_of_number[self._numbers]
+
+    def is_class(self, position: int) -> np.ndarray:
+        """Which rows have the class at this position; none if it is -1."""
+        return self._numbers == (self._class_of_number.tolist().index(position) if position >= 0 else -1)
+
+
+def positive_rows(y_true: Any, pos_label: Any) -> np.ndarray:
+    """Which rows are positive. Without a `pos_label`, labels must be 0 and 1, or -1 and 1."""
+    is_positive = zero_one_rows(y_true, pos_label)
+    if is_positive is not None:
+        return is_positive
+    truth = Truth(y_true)
+    if pos_label is None:
+        if len(truth.classes) > 2:
+            raise ValueError("multiclass format is not supported: give pos_label to set one class against the rest.")
+        if truth.classes.tolist() not in _IMPLY_POSITIVE_ONE:
+            raise ValueError(
+                f"y_true takes value in {{{', '.join(map(repr, truth.classes.tolist()))}}} and pos_label is not "
+                "specified: either make y_true take value in {0, 1} or {-1, 1} or pass pos_label explicitly."
+            )
+        pos_label = 1
+    return truth.is_class(locate_pos_label(pos_label, truth.classes))
+
+
+def zero_one_rows(y_true: Any, pos_label: Any) -> np.ndarray | None:
+    """`positive_rows` for the usual case, an array of 0 and 1 where 1 is positive; otherwise None."""
+    if pos_label is None or (isinstance(pos_label, int) and pos_label == 1):
+        return as_zero_one(y_true if type(y_true) is np.ndarray else plain_array(y_true))
+    return None
+
+
+def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, Any]:
+    """The ranking, and what `as_given` needs to turn its thresholds back into the scores as they came."""
+    scores = as_reals(y_score, "y_score")
+    if scores.ndim != 1:
+        if scores.shape[1:] != (1,):
+            raise ValueError(
+                f"y_score should be a 1d array, got an array of shape {scores.shape} instead. "
+                "From predict_proba, pass the column of the positive class."
+            )
+        scores = scores[:, 0]
+    if len(scores) != len(is_positive):
+        refuse_lengths(NAMES, len(is_positive), len(scores))
+    origin: Any = None if scores.dtype is _FLOAT64 else scores.dtype.newbyteorder("=")
+    if origin is not None and _float64_would_round(scores):
+        check_finite(scores, "y_score")
+        origin, scores = np.unique(scores, return_inverse=True)
+    weights = None if sample_weight is None else as_weights(sample_weight, len(scores))
+    ranking = Ranking(is_positive, as_float64(scores), weights)
+    if not ranking.is_finite:
+        check_finite(scores, "y_score")
+    if weights is not None:
+        check_total_weight(ranking.positives + ranking.negatives)
+    return ranking, origin
+
+
+def as_given(thresholds: np.ndarray, origin: Any) -> np.ndarray:
+    """Finite thresholds from a ranking, in the scores' own dtype."""
+    if origin is None:
+        return thresholds
+    return origin[thresholds.astype(np.intp)] if isinstance(origin, np.ndarray) else thresholds.astype(origin)
+
+
+def as_floats(thresholds: np.ndarray, origin: Any) -> np.ndarray:
+    """Thresholds from a ranking, infinity among them, as float64 scores. Works in place."""
+    if isinstance(origin, np.ndarray):
+        is_finite = np.isfinite(thresholds)
+        thresholds[is_finite] = as_given(thresholds[is_finite], origin)
+    return thresholds
+
+
+def _float64_would_round(scores: np.ndarray) -> bool:
+    if scores.dtype.kind == "f":
+        return scores.itemsize > 8
+    return scores.itemsize == 8 and max(-int(scores.min()), int(scores.max())) > 2**53

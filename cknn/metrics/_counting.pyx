@@ -1,0 +1,294 @@
+"""Count pairs of true and predicted labels in one pass.
+
+The result is a matrix, or only its margins: a float64 array whose three rows hold, for each class, the
+rows predicted rightly, the rows that belong to it and the rows predicted as it.
+"""
+
+cimport numpy as cnp
+from libc.math cimport fabs
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+
+cnp.import_array()
+
+ctypedef fused label_t:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    float
+    double
+
+cdef enum:
+    SAMPLED_ROWS = 2048  # enough to meet the least and greatest label, unless their classes are rare
+    SMALL_MATRIX = 64  # up to this side, one increment a row in a matrix beats three in the margins
+    LARGEST_MATRIX = 2048
+    SMALL_MARGINS = 4096
+
+cdef double LARGEST_LABEL = 2.0 ** 52  # below this, labels are exact as doubles
+
+cdef struct Job:
+    const void *prediction
+    const double *weights  # NULL when there are none
+    Py_ssize_t n_rows
+    int64_t low  # the window of labels is low, low + 1, ..., low + side - 1
+    Py_ssize_t side
+    bint in_matrix
+    void *table  # int64 for an unweighted matrix, otherwise double
+    uint8_t *seen  # a class counts as present even when its rows weigh nothing
+
+
+cdef inline uint64_t slot_of(label_t label, int64_t low, uint64_t side) noexcept nogil:
+    """The label's place in the window, which is `side` or more when it is outside or not whole."""
+    if label_t is float or label_t is double:
+        if not fabs(label) < LARGEST_LABEL or <int64_t>label != label:
+            return side
+    return <uint64_t><int64_t>label - <uint64_t>low
+
+
+cdef bint add_rows(const label_t *truth, const Job *job) noexcept nogil:
+    """Add every row to the table, or give up at the first label outside the window."""
+    cdef const label_t *prediction = <const label_t *>job.prediction
+    cdef const double *weights = job.weights
+    cdef int64_t *counts = <int64_t *>job.table
+    cdef double *sums = <double *>job.table
+    cdef uint8_t *seen = job.seen
+    cdef int64_t low = job.low
+    cdef uint64_t actual, predicted, side = job.side
+    cdef bint in_matrix = job.in_matrix
+    cdef Py_ssize_t row
+    cdef double weight
+    for row in range(job.n_rows):
+        actual = slot_of(truth[row], low, side)
+        predicted = slot_of(prediction[row], low, side)
+        if actual >= side or predicted >= side:
+            return False
+        if in_matrix and weights == NULL:
+            counts[actual * side + predicted] += 1
+            continue
+        weight = 1.0 if weights == NULL else weights[row]
+        if weight == 0:
+            seen[actual] = True
+            seen[predicted] = True
+        elif in_matrix:
+            sums[actual * side + predicted] += weight
+        else:
+            sums[actual] += weight * <double>(actual == predicted)
+            sums[side + actual] += weight
+            sums[2 * side + predicted] += weight
+    return True
+
+
+cdef bint find_window(const label_t *truth, Job *job, Py_ssize_t step) noexcept nogil:
+    """Set the window to span the labels of every `step`-th row, counting back from the last."""
+    cdef const label_t *prediction = <const label_t *>job.prediction
+    cdef label_t least = truth[0]
+    cdef label_t greatest = truth[0]
+    cdef Py_ssize_t row = job.n_rows - 1
+    while row >= 0:
+        least = min(least, min(truth[row], prediction[row]))
+        greatest = max(greatest, max(truth[row], prediction[row]))
+        row -= step
+    if not (fabs(<double>least) < LARGEST_LABEL and fabs(<double>greatest) < LARGEST_LABEL):
+        return False
+    job.low = <int64_t>least
+    job.side = <int64_t>greatest - job.low + 1
+    return True
+
+
+cdef cnp.ndarray zeros(cnp.npy_intp n_rows, cnp.npy_intp n_columns, int type_number):
+    cdef cnp.npy_intp[2] shape = [n_rows, n_columns]
+    return cnp.PyArray_ZEROS(2, shape, type_number, 0)
+
+
+cdef cnp.ndarray margins_of(cnp.ndarray matrix):
+    cdef Py_ssize_t actual, predicted, side = matrix.shape[0]
+    cdef const int64_t *counts = <int64_t *>cnp.PyArray_DATA(matrix)
+    cdef cnp.ndarray margins = zeros(3, side, cnp.NPY_FLOAT64)
+    cdef double *sums = <double *>cnp.PyArray_DATA(margins)
+    for actual in range(side):
+        sums[actual] = counts[actual * side + actual]
+        for predicted in range(side):
+            sums[side + actual] += counts[actual * side + predicted]
+            sums[2 * side + predicted] += counts[actual * side + predicted]
+    return margins
+
+
+cdef object count_window(const label_t *truth, Job *job, bint want_matrix, cnp.ndarray seen):
+    """The table for the job's window, or None when a label lies outside it."""
+    cdef cnp.ndarray table
+    cdef bint complete
+    job.in_matrix = want_matrix or (job.weights == NULL and job.side <= SMALL_MATRIX)
+    if job.in_matrix:
+        table = zeros(job.side, job.side, cnp.NPY_INT64 if job.weights == NULL else cnp.NPY_FLOAT64)
+    else:
+        table = zeros(3, job.side, cnp.NPY_FLOAT64)
+    job.table = cnp.PyArray_DATA(table)
+    job.seen = <uint8_t *>cnp.PyArray_DATA(seen)
+    with nogil:
+        complete = add_rows(truth, job)
+    if not complete:
+        return None
+    return margins_of(table) if job.in_matrix and not want_matrix else table
+
+
+cdef cnp.ndarray present_slots(cnp.ndarray table, bint is_matrix, cnp.ndarray seen):
+    cdef Py_ssize_t row, column, side = table.shape[1]
+    cdef const uint64_t *cells = <uint64_t *>cnp.PyArray_DATA(table)  # zero has the same bits in both types
+    cdef uint8_t *present = <uint8_t *>cnp.PyArray_DATA(seen)
+    cdef cnp.npy_intp count = 0
+    cdef uint64_t any_in_row
+    for row in range(table.shape[0]):
+        any_in_row = 0
+        for column in range(side):
+            present[column] |= cells[row * side + column] != 0
+            any_in_row |= cells[row * side + column]
+        if is_matrix and any_in_row:
+            present[row] = True
+    for column in range(side):
+        count += present[column]
+    cdef cnp.ndarray slots = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, 0)
+    count = 0
+    for column in range(side):
+        if present[column]:
+            (<int64_t *>cnp.PyArray_DATA(slots))[count] = column
+            count += 1
+    return slots
+
+
+cdef object count_by_value(const label_t *truth, Job *job, bint want_matrix):
+    cdef cnp.ndarray seen, classes
+    cdef Py_ssize_t step, position
+    cdef bint fits
+    for step in (max(job.n_rows // SAMPLED_ROWS, 15) | 1, 1):
+        if not find_window(truth, job, step):
+            return None
+        if want_matrix:
+            fits = job.side <= LARGEST_MATRIX and job.side * job.side <= 16 * job.n_rows + SMALL_MARGINS
+        else:
+            fits = job.side <= job.n_rows + SMALL_MARGINS
+        if not fits:
+            return None
+        seen = zeros(1, job.side, cnp.NPY_UINT8)
+        table = count_window(truth, job, want_matrix, seen)
+        if table is None:
+            continue
+        classes = present_slots(table, want_matrix, seen)
+        if classes.shape[0] < job.side:
+            table = (table.take(classes, 0) if want_matrix else table).take(classes, 1)
+        for position in range(classes.shape[0]):
+            (<int64_t *>cnp.PyArray_DATA(classes))[position] += job.low
+        return classes, table
+    return None
+
+
+cdef Job job_for(cnp.ndarray prediction, cnp.ndarray weights):
+    cdef Job job
+    job.prediction = cnp.PyArray_DATA(prediction)
+    job.weights = NULL if weights is None else <double *>cnp.PyArray_DATA(weights)
+    job.n_rows = prediction.shape[0]
+    return job
+
+
+cdef inline bint is_number_column(column):
+    if not cnp.PyArray_CheckExact(column) or cnp.PyArray_NDIM(column) != 1 or cnp.PyArray_SIZE(column) == 0:
+        return False
+    return cnp.PyArray_TYPE(column) <= cnp.NPY_DOUBLE  # booleans, integers, float32 and float64
+
+
+cdef inline cnp.ndarray readable(cnp.ndarray column, int type_number):
+    if cnp.PyArray_TYPE(column) == type_number and cnp.PyArray_ISCARRAY_RO(column):
+        return column
+    return cnp.PyArray_FROM_OTF(column, type_number, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+def count_numbers(y_true, y_pred, cnp.ndarray weights, bint want_matrix):
+    """(classes, table) for two arrays of whole numbers in a narrow range; None for any other labels.
+
+    Such labels index the table directly, which spares encoding them. `weights` has one entry a row.
+    """
+    if not (is_number_column(y_true) and is_number_column(y_pred)) or len(y_true) != len(y_pred):
+        return None
+    cdef int type_number = cnp.PyArray_TYPE(y_true)
+    if type_number != cnp.PyArray_TYPE(y_pred):
+        type_number = cnp.PyArray_ObjectType(y_pred, type_number)
+    cdef cnp.ndarray truth = readable(y_true, type_number)
+    cdef cnp.ndarray prediction = readable(y_pred, type_number)
+    cdef const void *labels = cnp.PyArray_DATA(truth)
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(truth)
+    cdef Job job = job_for(prediction, weights)
+    if type_number == cnp.NPY_DOUBLE:
+        counted = count_by_value(<const double *>labels, &job, want_matrix)
+    elif type_number == cnp.NPY_FLOAT:
+        counted = count_by_value(<const float *>labels, &job, want_matrix)
+    elif width == 8:
+        counted = count_by_value(<const int64_t *>labels, &job, want_matrix)
+    elif width == 4:
+        counted = count_by_value(<const int32_t *>labels, &job, want_matrix)
+    elif width == 2:
+        counted = count_by_value(<const int16_t *>labels, &job, want_matrix)
+    else:
+        counted = count_by_value(<const int8_t *>labels, &job, want_matrix)
+    if counted is None or type_number == cnp.NPY_INT64:
+        return counted
+    # Unsigned labels and booleans were read as signed integers, which holds only for the small ones.
+    if cnp.PyTypeNum_ISUNSIGNED(type_number) and job.low < 0:
+        return None
+    if type_number == cnp.NPY_BOOL and (job.low < 0 or job.low + job.side > 2):
+        return None
+    return cnp.PyArray_Cast(counted[0], type_number), counted[1]
+
+
+def count_codes(
+    cnp.ndarray truth not None,
+    cnp.ndarray prediction not None,
+    cnp.ndarray weights,
+    Py_ssize_t n_classes,
+    bint want_matrix,
+):
+    """The table for contiguous int32 codes below `n_classes`."""
+    cdef Job job = job_for(prediction, weights)
+    job.low = 0
+    job.side = n_classes
+    seen = zeros(1, n_classes, cnp.NPY_UINT8)
+    return count_window(<const int32_t *>cnp.PyArray_DATA(truth), &job, want_matrix, seen)
+
+
+cdef bint mark_ones(const label_t *labels, Py_ssize_t n_rows, uint8_t *marks) noexcept nogil:
+    cdef label_t other = 0
+    cdef Py_ssize_t row
+    for row in range(n_rows):
+        if label_t is float or label_t is double:
+            marks[row] = labels[row] == 1
+            if labels[row] != marks[row]:
+                return False
+        else:
+            marks[row] = <uint8_t>labels[row]
+            other |= labels[row] & ~1
+    return other == 0
+
+
+def as_zero_one(y):
+    """A boolean array for an array that holds only 0 and 1; None for any other labels."""
+    if not is_number_column(y):
+        return None
+    cdef int type_number = cnp.PyArray_TYPE(y)
+    cdef cnp.ndarray column = readable(y, type_number)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, column.shape, cnp.NPY_BOOL, 0)
+    cdef const void *labels = cnp.PyArray_DATA(column)
+    cdef uint8_t *marks = <uint8_t *>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t n_rows = column.shape[0]
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(column)
+    cdef bint only_those
+    if type_number == cnp.NPY_DOUBLE:
+        only_those = mark_ones(<const double *>labels, n_rows, marks)
+    elif type_number == cnp.NPY_FLOAT:
+        only_those = mark_ones(<const float *>labels, n_rows, marks)
+    elif width == 8:
+        only_those = mark_ones(<const int64_t *>labels, n_rows, marks)
+    elif width == 4:
+        only_those = mark_ones(<const int32_t *>labels, n_rows, marks)
+    elif width == 2:
+        only_those = mark_ones(<const int16_t *>labels, n_rows, marks)
+    else:
+        only_those = mark_ones(<const int8_t *>labels, n_rows, marks)
+    return result if only_those else None

@@ -1,0 +1,198 @@
+"""The table of precision, recall and F1 for each class, with their averages."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cknn.metrics._arguments import check_flag
+from cknn.metrics._pairs import tally_of
+from cknn.metrics._tally import ALL_SCORES, Tally
+from cknn.metrics._warnings import warn
+
+_HEADINGS = ("precision", "recall", "f1-score", "support")
+
+
+class _Row(NamedTuple):
+    name: str
+    precision: float
+    recall: float
+    f1: float
+    support: float
+
+    def to_dict(self) -> dict[str, float]:
+        return dict(zip(_HEADINGS, map(float, self[1:]), strict=True))
+
+
+class Report:
+    """Scores for each class and their averages, from `ConfusionMatrix.report`.
+
+    It prints as scikit-learn's report does, and shows as a table in a notebook.
+
+    Examples
+    --------
+    >>> from cknn.metrics import ConfusionMatrix
+    >>> report = ConfusionMatrix.from_counts([[64, 16], [0, 20]], ["ham", "spam"]).report()
+    >>> report.to_dict()["classes"]["ham"]["recall"]
+    0.8
+    """
+
+    def __init__(
+        self,
+        tally: Tally,
+        support: np.ndarray,
+        names: Sequence[str],
+        digits: int,
+        zero_division: str | float,
+        has_every_class: bool = True,
+    ) -> None:
+        if not isinstance(digits, (int, Integral)) or digits < 0:
+            raise ValueError(f"digits must be a non-negative integer, got {digits!r}.")
+        scores = [tally.score(name, zero_division) for name in ALL_SCORES]
+        pooled = tally.pooled()
+        micro = [pooled.score(name, zero_division, warn_for=()).item() for name in ALL_SCORES]
+        size = np.add.reduce(support).item()
+        self._digits = digits
+        self._classes = list(map(_Row, names, *[column.tolist() for column in (*scores, support)]))
+        # Over all classes, the three micro averages equal the accuracy.
+        self._averages = [_Row._make(("accuracy" if has_every_class else "micro avg", *micro, size))]
+        for average in ("macro", "weighted"):
+            means = [tally.averaged(values, average) for values in scores]
+            self._averages.append(_Row._make((f"{average} avg", *means, size)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The unrounded scores: "classes" (by name), "accuracy", "macro avg" and "weighted avg"."""
+        return {"classes": self._class_entries(), **self._average_entries()}
+
+    def __repr__(self) -> str:
+        width = max(self._digits, *[len(row.name) for row in self._classes + self._averages])
+        line = f"%{width}s  %9s %9s %9s %9s\n"
+        classes, averages = self._cells()
+        blocks = [[("", *_HEADINGS)], classes, averages]
+        return "\n".join(["".join([line % cells for cells in block]) for block in blocks])
+
+    def _repr_html_(self) -> str:
+        classes, averages = self._cells()
+        return html_table(("", *_HEADINGS), classes + averages)
+
+    def _cells(self) -> tuple[list[tuple], list[tuple]]:
+        number = f"%.{self._digits}f"
+        cells = [
+            (name, number % precision, number % recall, number % f1, support)
+            for name, precision, recall, f1, support in self._classes + self._averages
+        ]
+        classes, averages = cells[: len(self._classes)], cells[len(self._classes) :]
+        if averages[0][0] == "accuracy":
+            averages[0] = ("accuracy", "", "", *averages[0][3:])
+        return classes, averages
+
+    def _class_entries(self) -> dict[str, Any]:
+        entries = {}
+        for row in self._classes:
+            if row.name in entries:
+                raise ValueError(f"Two classes are named {row.name!r}, so a dictionary would lose one.")
+            entries[row.name] = row.to_dict()
+        return entries
+
+    def _average_entries(self) -> dict[str, Any]:
+        return {row.name: row.precision if row.name == "accuracy" else row.to_dict() for row in self._averages}
+
+
+def classification_report(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    target_names: Iterable[str] | Mapping[Any, str] | None = None,
+    sample_weight: ArrayLike | None = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: str | float = "warn",
+) -> Any:
+    """A table of each class's precision, recall, F1 and support, with accuracy and averages.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, sample_weight, zero_division
+        As in `precision_recall_fscore_support`.
+    target_names : mapping or sequence of str, optional
+        Names to show: a mapping from label to name, or one name for each class in order.
+    digits : int
+        Decimal places in the text.
+    output_dict : bool
+        Give a dictionary of unrounded scores instead of text.
+
+    Examples
+    --------
+    >>> print(classification_report([0, 1, 1], [0, 1, 0], target_names={0: "ham", 1: "spam"}).strip())
+    precision    recall  f1-score   support
+    <BLANKLINE>
+             ham       0.50      1.00      0.67         1
+            spam       1.00      0.50      0.67         2
+    <BLANKLINE>
+        accuracy                           0.67         3
+       macro avg       0.75      0.75      0.67         3
+    weighted avg       0.83      0.67      0.67         3
+    """
+    check_flag("output_dict", output_dict)
+    everything = tally_of(y_true, y_pred, sample_weight)
+    tally = everything if labels is None else everything.select(labels)
+    has_every_class = labels is None or set(everything.classes.tolist()) <= set(tally.classes.tolist())
+    names = class_names(tally.classes, target_names, may_differ=labels is not None)
+    if sample_weight is None:
+        support = tally.actual.astype(np.int64)
+    else:
+        support = tally.right + (tally.actual - tally.right)  # rounds as scikit-learn's, which prints in full
+    report = Report(tally, support, names, digits, zero_division, has_every_class)
+    if not output_dict:
+        return repr(report)
+    classes, averages = report._class_entries(), report._average_entries()
+    clashes = sorted(classes.keys() & {"accuracy", *averages})
+    if clashes:
+        raise ValueError(
+            f"A class is named {clashes[0]!r}, as is a summary of the report, so output_dict=True would lose one. "
+            "Rename it with target_names, or use ConfusionMatrix.report().to_dict()."
+        )
+    return classes | averages
+
+
+def class_names(classes: np.ndarray, target_names: Any = None, may_differ: bool = False) -> list[str]:
+    """The text to show for each class. A mapping need not name them all."""
+    labels = list(classes) if classes.dtype.kind in "fMm" else classes.tolist()
+    if target_names is None:
+        return [str(label) for label in labels]
+    if isinstance(target_names, Mapping):
+        if target_names and not any(label in target_names for label in labels):
+            raise ValueError(f"No key of target_names is one of the labels, which are {classes}.")
+        return [str(target_names.get(label, label)) for label in labels]
+    if isinstance(target_names, (str, set)) or not isinstance(target_names, Iterable):
+        raise TypeError(f"target_names must be a sequence or a mapping, got {type(target_names).__name__}.")
+    names = [str(name) for name in target_names]
+    if len(names) != len(labels):
+        if not may_differ:
+            raise ValueError(
+                f"Number of classes, {len(labels)}, does not match size of target_names, {len(names)}. "
+                "Try specifying the labels parameter"
+            )
+        warn(f"labels size, {len(labels)}, does not match size of target_names, {len(names)}")
+    return names
+
+
+def html_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    """A table whose first row and column are headings. Every cell is shown as plain text."""
+    from html import escape
+
+    def cell(tag: str, value: object) -> str:
+        return f"<{tag}>{escape(str(value))}</{tag}>"
+
+    head = "".join(cell("th", heading) for heading in headings)
+    body = "".join(
+        f"<tr>{cell('th', name)}{''.join(cell('td', value) for value in values)}</tr>" for name, *values in rows
+    )
+    # The classes stop a notebook from typesetting the text between two dollar signs.
+    return (
+        '<table class="tex2jax_ignore mathjax_ignore">'
+        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    )

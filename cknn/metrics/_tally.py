@@ -1,0 +1,106 @@
+"""Per-class counts, and the one definition of each score that follows from them."""
+
+import math
+from collections.abc import Container
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cknn.metrics._arguments import check_option, locate_labels, locate_pos_label
+from cknn.metrics._formulas import divide, mean, total
+from cknn.metrics._warnings import warn, warn_undefined
+
+AVERAGES = (None, "binary", "micro", "macro", "weighted")
+ALL_SCORES = ("precision", "recall", "f-score")
+_LACKING = {"precision": "predicted", "recall": "true", "f-score": "true nor predicted"}
+
+
+class Tally:
+    """For each class: the rows predicted rightly, the rows that belong to it, and the rows predicted as it."""
+
+    __slots__ = ("actual", "classes", "margins", "predicted", "right")
+
+    def __init__(self, classes: np.ndarray, margins: np.ndarray) -> None:
+        self.classes = classes
+        self.margins = margins
+        self.right = margins[0]
+        self.actual = margins[1]
+        self.predicted = margins[2]
+
+    def size(self) -> float:
+        return total(self.actual)
+
+    def accuracy(self) -> float:
+        return total(self.right) / total(self.actual)
+
+    def select(self, labels: Any) -> "Tally":
+        """The counts of these labels, in this order; zeros for a label that no row has."""
+        labels, positions = locate_labels(labels, self.classes)
+        margins = self.margins.take(positions, 1)
+        if -1 in positions.tolist():
+            margins[:, positions < 0] = 0
+        return Tally(labels, margins)
+
+    def pooled(self) -> "Tally":
+        """All classes as one, for micro averages."""
+        return Tally(self.classes[:1], np.add.reduce(self.margins, 1, keepdims=True))
+
+    def for_average(self, average: str | None, labels: Any, pos_label: Any) -> "Tally":
+        """The counts that an `average` is taken over."""
+        if average == "samples":
+            raise ValueError("Samplewise metrics are not available: multi-label targets are not supported.")
+        check_option("average", average, AVERAGES)
+        if average == "binary":
+            return self._positive_class(pos_label)
+        if pos_label not in (None, 1):
+            warn(
+                f"Note that pos_label (set to {pos_label!r}) is ignored when average != 'binary' "
+                f"(got {average!r}). You may use labels=[pos_label] to specify a single positive class."
+            )
+        chosen = self if labels is None else self.select(labels)
+        return chosen.pooled() if average == "micro" else chosen
+
+    def score(
+        self, name: str, zero_division: Any, beta: float = 1.0, warn_for: Container[str] = ALL_SCORES
+    ) -> np.ndarray:
+        """ "precision", "recall" or "f-score" for each class."""
+        if name == "f-score" and not 0 < beta * beta < 1e200:
+            name = "precision" if beta < 1 else "recall"
+        fallback = 0.0 if zero_division == "warn" else _fallback(zero_division)
+        if name == "precision":
+            values, undefined = divide(self.right, self.predicted, fallback)
+        elif name == "recall":
+            values, undefined = divide(self.right, self.actual, fallback)
+        else:
+            square = float(beta) ** 2
+            values, undefined = divide((1 + square) * self.right, square * self.actual + self.predicted, fallback)
+        if undefined and zero_division == "warn" and name in warn_for:
+            where = "due to" if len(values) == 1 else "in labels with"
+            warn_undefined(
+                f"{name.capitalize()} is ill-defined and being set to 0.0 {where} no {_LACKING[name]} samples. "
+                "Use `zero_division` parameter to control this behavior."
+            )
+        return values
+
+    def averaged(self, values: np.ndarray, average: str | None) -> Any:
+        if average is None:
+            return values
+        return mean(values, self.actual if average == "weighted" else None)
+
+    def _positive_class(self, pos_label: Any) -> "Tally":
+        if len(self.classes) > 2:
+            raise ValueError(
+                "Target is multiclass but average='binary'. Please choose another average setting, "
+                "one of [None, 'micro', 'macro', 'weighted']."
+            )
+        position = locate_pos_label(pos_label, self.classes)
+        if position < 0:
+            return Tally(np.array([pos_label]), np.zeros((3, 1)))
+        return Tally(self.classes[position : position + 1], self.margins[:, position : position + 1])
+
+
+def _fallback(zero_division: Any) -> float:
+    if isinstance(zero_division, (int, float, Real)) and (zero_division in (0, 1) or math.isnan(zero_division)):
+        return float(zero_division)
+    raise ValueError(f"zero_division must be 'warn', 0, 1 or nan, got {zero_division!r}.")
