@@ -1,0 +1,11 @@
+"""Classification and scores for data that is spread over Dask workers. Needs the `dask` extra.
+
+Each training partition becomes a shard: an index that stays on its worker. A block of queries visits
+every shard, the shards' candidates are merged by (distance, row number in the whole), and the vote is
+the one that a single machine runs. Scheduling, transport and recovery are Dask's.
+"""
+
+from cknn.distributed.classifier import DaskKNeighborsClassifier
+from cknn.distributed.scores import confusion
+
+__all__ = ["DaskKNeighborsClassifier", "confusion"]

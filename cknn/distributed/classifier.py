@@ -1,0 +1,261 @@
+"""The classifier whose training rows stay on Dask's workers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+
+from cknn._inputs.tables import FeatureNames, as_feature_names, as_table, check_columns
+from cknn._threads import thread_count
+from cknn.distances.resolve import resolve_metric
+from cknn.distributed.partitions import known_lengths, map_partitions, split
+from cknn.distributed.querying import nearest, predicted
+from cknn.distributed.scores import confusion
+from cknn.distributed.shards import Queries, own_rows, read_queries
+from cknn.distributed.training import Training, fit_shards
+from cknn.exceptions import NotFittedError, compatible
+from cknn.neighbors.base import NeighborsBase
+from cknn.neighbors.classifier import KNeighborsClassifier
+from cknn.neighbors.fitted import snapshot
+from cknn.neighbors.parameters import as_count, check_class_weight, check_search, check_vote
+from cknn.neighbors.progress import progress_bar
+from cknn.neighbors.protocol import Estimator
+from cknn.neighbors.vote import Output
+
+# A block is long enough to outweigh a task's overhead, and its candidates are a few megabytes.
+_MOST_QUERIES_A_BLOCK = 8192
+_MOST_CANDIDATES_A_BLOCK = 1 << 19
+_BLOCKS_A_GRAPH = 64
+
+# Builds the graph for a block of queries, given a note that places an error; one result for each output.
+Answer = Callable[[Delayed, str], list[Delayed]]
+
+
+class _Model(NamedTuple):
+    training: Training
+    n_features: int
+    feature_names: FeatureNames
+
+
+class DaskKNeighborsClassifier(Estimator):
+    """`KNeighborsClassifier` for Dask arrays and frames, with the same parameters and the same answers.
+
+    Queries held in memory give NumPy arrays. Dask queries, and `X=None`, give lazy Dask arrays.
+    `n_jobs` has no effect: each task uses the one thread that its worker gives it.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> X = da.arange(8, chunks=3).reshape(-1, 1)
+    >>> DaskKNeighborsClassifier(n_neighbors=3).fit(X, X[:, 0] // 4).predict([[1.5], [6]])
+    array([0, 1])
+    """
+
+    n_neighbors: int
+    weights: Any
+    algorithm: str
+    leaf_size: int | None
+    p: float
+    metric: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    verbose: bool
+    class_weight: Any
+    tie_break: str
+    include_ties: bool
+
+    __init__ = KNeighborsClassifier.__init__
+    _model: _Model | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index each partition of X where it is, and wait until that is done.
+
+        Rows are matched by position, so `y` and `sample_weight` may be partitioned differently.
+        """
+        check_search(self.algorithm, self.leaf_size, self.n_neighbors)
+        check_vote(self.weights, self.tie_break, self.include_ties)
+        check_class_weight(self.class_weight)
+        thread_count(self.n_jobs)
+        if not dask.is_dask_collection(X):
+            raise TypeError(
+                f"X must be a Dask array or frame, got {type(X).__name__}. "
+                "For data that fits in memory, use KNeighborsClassifier."
+            )
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        if self.metric == "precomputed":
+            raise ValueError("metric 'precomputed' is not supported on Dask collections.")
+        n_features, names = _columns_of(X)
+        resolve_metric(self.metric, self.p, self.metric_params, n_features)
+        settings = {name: snapshot(getattr(self, name)) for name in NeighborsBase._SETTINGS}
+        self._model = _Model(fit_shards(X, y, sample_weight, settings, self.class_weight), n_features, names)
+        return self
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """The distances and row numbers of each query's neighbours. Rows are numbered across partitions."""
+        model = self._require_model()
+        k = _checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, model.training, X)
+        wanted = (0, 1) if return_distance else (1,)
+
+        def answer(queries: Delayed, note: str) -> list[Delayed]:
+            page = nearest(model.training, queries, k, note)
+            return [delayed(operator.getitem)(page, part) for part in wanted]
+
+        empties = [np.empty((0, k), (np.float64, np.intp)[part]) for part in wanted]
+        found = self._query(model, X, k, answer, empties)
+        return tuple(found) if return_distance else found[0]
+
+    def predict(self, X: Any) -> Any:
+        """The class of each query."""
+        model = self._require_model()
+        return self._vote(model, X, Output.LABELS, model.training.classes[:0])
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, in the order of `classes_`."""
+        model = self._require_model()
+        return self._vote(model, X, Output.PROBABILITIES, np.empty((0, len(model.training.classes))))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict(X)`."""
+        return confusion(y, self.predict(X), sample_weight=sample_weight).accuracy()
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes of all the partitions, sorted."""
+        return self._require_model().training.classes
+
+    @property
+    def n_samples_fit_(self) -> int:
+        """The number of training rows."""
+        return self._require_model().training.bounds[-1]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of training columns."""
+        return self._require_model().n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The training columns' names. There is no such attribute if they had none."""
+        names = self._require_model().feature_names
+        if names is None:
+            raise AttributeError(f"This {type(self).__name__} was fitted without feature names.")
+        return np.array(names, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model is not None
+
+    def __sklearn_tags__(self) -> Any:
+        return KNeighborsClassifier(metric=self.metric).__sklearn_tags__()
+
+    def _require_model(self) -> _Model:
+        if self._model is None:
+            message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
+            raise compatible(NotFittedError, message)
+        return self._model
+
+    def _vote(self, model: _Model, X: Any, output: Output, empty: np.ndarray) -> Any:
+        k = _checked_k(self.n_neighbors, model.training, X)
+        rules = {name: getattr(self, name) for name in ("weights", "tie_break", "include_ties")}
+
+        def answer(queries: Delayed, note: str) -> list[Delayed]:
+            return [predicted(model.training, queries, k, note, output, **rules)]
+
+        return self._query(model, X, k, answer, [empty])[0]
+
+    def _query(self, model: _Model, X: Any, k: int, answer: Answer, empties: list[np.ndarray]) -> list:
+        """One array for each of `empties`, which give the dtypes and widths."""
+        block_size = max(1, min(_MOST_QUERIES_A_BLOCK, _MOST_CANDIDATES_A_BLOCK // k))
+        check = partial(
+            check_columns,
+            n_features=model.n_features,
+            fitted_names=model.feature_names,
+            estimator_name=type(self).__name__,
+        )
+        if X is None:
+            return _answer_lazily(_training_blocks(model.training, block_size), answer, empties)
+        if dask.is_dask_collection(X):
+            n_features, names = _columns_of(X)
+            check(np.empty((0, n_features)), names)
+            return _answer_lazily(_partition_blocks(X), answer, empties)
+        table, names = as_table(X)
+        check(table, names)
+        return _answer_now(table, block_size, answer, empties, self.verbose)
+
+
+def _columns_of(X: Any) -> tuple[int, FeatureNames]:
+    """The width and the column names of a Dask collection, of which nothing is computed."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
+    if hasattr(X, "columns"):
+        return len(X.columns), as_feature_names(list(X.columns))
+    if math.isnan(X.shape[1]):
+        raise ValueError("The width of X is unknown. Call X.compute_chunk_sizes() first.")
+    return X.shape[1], None
+
+
+def _checked_k(k: Any, training: Training, X: Any) -> int:
+    k = as_count("n_neighbors", k)
+    if k + (X is None) > training.n_eligible:
+        raise ValueError(
+            f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+            f"n_samples_fit = {training.n_eligible}, not counting rows of weight zero."
+        )
+    return k
+
+
+def _training_blocks(training: Training, block_size: int) -> Iterator[tuple[Delayed, float, str]]:
+    for shard, (first_row, end_row) in zip(training.shards, pairwise(training.bounds), strict=True):
+        for start in range(0, end_row - first_row, block_size):
+            stop = min(start + block_size, end_row - first_row)
+            yield delayed(own_rows)(shard, first_row, start, stop), stop - start, _note(first_row + start)
+
+
+def _partition_blocks(X: Any) -> Iterator[tuple[Delayed, float, str]]:
+    lengths = known_lengths(X)
+    for number, queries in enumerate(map_partitions(read_queries, split(X), "X")):
+        note = f"Queries are counted within partition {number} of X."
+        yield queries, lengths[number] if lengths else math.nan, note
+
+
+def _note(first_query: int) -> str:
+    return f"Queries are counted from row {first_query} of X."
+
+
+def _answer_lazily(
+    blocks: Iterator[tuple[Delayed, float, str]], answer: Answer, empties: list[np.ndarray]
+) -> list[da.Array]:
+    outputs: list[list[da.Array]] = [[] for _ in empties]
+    for queries, length, note in blocks:
+        for output, result, empty in zip(outputs, answer(queries, note), empties, strict=True):
+            output.append(da.from_delayed(result, (length, *empty.shape[1:]), meta=empty))
+    return [da.concatenate(output) for output in outputs]
+
+
+def _answer_now(
+    table: Any, block_size: int, answer: Answer, empties: list[np.ndarray], verbose: bool
+) -> list:
+    outputs = [np.empty((len(table), *empty.shape[1:]), empty.dtype) for empty in empties]
+    graph_size = block_size * _BLOCKS_A_GRAPH
+    with progress_bar(verbose, len(table)) as progress:
+        for first in range(0, len(table), graph_size):
+            last = min(first + graph_size, len(table))
+            starts = range(first, last, block_size)
+            blocks = [delayed(Queries(table[start : start + block_size]), traverse=False) for start in starts]
+            for start, results in zip(
+                starts, dask.compute(*map(answer, blocks, map(_note, starts))), strict=True
+            ):
+                for output, result in zip(outputs, results, strict=True):
+                    output[start : start + block_size] = result
+            if progress:
+                progress(last - first)
+    return outputs

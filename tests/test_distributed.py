@@ -1,0 +1,192 @@
+import os
+import pickle
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+
+from cknn import KNeighborsClassifier  # noqa: E402
+from cknn.distances import vectorized  # noqa: E402
+from cknn.distributed import DaskKNeighborsClassifier, confusion  # noqa: E402
+from cknn.distributed.shards import Shard  # noqa: E402
+from cknn.metrics import ConfusionMatrix  # noqa: E402
+
+# Empty partitions, partitions smaller than k, and more partitions than one task merges.
+CHUNKS = (0, 90, 2, 0, 1, 47, 30, 3, 40, 7, 20, 60, 0)
+RNG = np.random.default_rng(0)
+X = RNG.integers(0, 3, (300, 2)).astype(float)
+X[::4] += RNG.random((75, 2))
+Y = np.concatenate([RNG.choice(["m", "z"], 100), RNG.choice(["a", "m", "long"], 200)])
+SAMPLE_WEIGHT = RNG.random(300) * (RNG.random(300) > 0.2)
+SAMPLE_WEIGHT[90:92] = 0
+QUERIES = np.vstack([X[:20], RNG.integers(0, 6, (20, 2)) / 2])
+
+
+def spread(array, chunks=CHUNKS):
+    return da.from_array(array, chunks=(chunks, *[1] * (array.ndim - 1)))
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def no_cluster():
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        yield
+
+
+def assert_equal_to_one_fit(settings, sample_weight):
+    expected = KNeighborsClassifier(**settings).fit(X, Y, sample_weight)
+    weights = None if sample_weight is None else spread(sample_weight, 77)
+    model = DaskKNeighborsClassifier(**settings).fit(spread(X), spread(Y, 128), weights)
+    assert_array_equal(model.classes_, expected.classes_, strict=True)
+    assert_array_equal(model.kneighbors(QUERIES), expected.kneighbors(QUERIES))
+    assert_array_equal(model.predict(QUERIES), expected.predict(QUERIES), strict=True)
+    assert_array_equal(model.predict_proba(QUERIES), expected.predict_proba(QUERIES), strict=True)
+
+
+@pytest.mark.parametrize("sample_weight", [None, SAMPLE_WEIGHT], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"n_neighbors": 120, "weights": "distance", "p": 1, "algorithm": "brute"},
+        {"n_neighbors": 4, "tie_break": "nearest", "algorithm": "kd_tree"},
+        {"class_weight": "balanced", "metric": "cosine"},
+        {"class_weight": {"a": 0, "m": 0.3}, "weights": lambda distances: np.exp(-distances)},
+        {"include_ties": True, "class_weight": "balanced", "weights": "distance"},
+        {"include_ties": True, "n_neighbors": 2, "tie_break": "nearest", "metric": "hamming"},
+        {"metric": vectorized(lambda Q, X: abs(Q[:, None] - X).max(axis=2))},
+    ],
+    ids=lambda settings: "-".join(settings),
+)
+def test_every_option_equals_one_fit(no_cluster, settings, sample_weight):
+    assert_equal_to_one_fit(settings, sample_weight)
+
+
+@pytest.mark.parametrize("include_ties", [False, True])
+def test_worker_processes_equal_one_fit(client, include_ties):
+    settings = {"include_ties": include_ties, "class_weight": "balanced", "tie_break": "nearest"}
+    assert_equal_to_one_fit(settings, SAMPLE_WEIGHT)
+
+
+def test_dask_queries_give_dask_arrays(client):
+    expected = KNeighborsClassifier(include_ties=True).fit(X, Y)
+    model = DaskKNeighborsClassifier(include_ties=True).fit(spread(X, 100), Y)
+    queries = spread(QUERIES, (15, 0, 25))
+    found = [model.predict(queries), model.predict_proba(queries), *model.kneighbors(queries, 3)]
+    del model
+    wanted = [expected.predict(QUERIES), expected.predict_proba(QUERIES), *expected.kneighbors(QUERIES, 3)]
+    for lazy, array in zip(found, wanted, strict=True):
+        assert isinstance(lazy, da.Array)
+        assert (lazy.shape, lazy.dtype) == (array.shape, array.dtype)
+        assert_array_equal(lazy.compute(), array)
+
+
+def test_training_rows_leave_themselves_out(no_cluster):
+    expected = KNeighborsClassifier(include_ties=True).fit(X, Y)
+    model = DaskKNeighborsClassifier(include_ties=True).fit(spread(X, (0, 2, 148, 150)), Y)
+    assert_array_equal(model.kneighbors(return_distance=False).compute(), expected.kneighbors()[1])
+    assert_array_equal(model.predict_proba(None).compute(), expected.predict_proba(None))
+
+
+def test_many_queries_are_answered_in_blocks(no_cluster):
+    queries = RNG.random((20_000, 2))
+    model = DaskKNeighborsClassifier(verbose=True).fit(spread(X, 150), Y)
+    assert_array_equal(model.kneighbors(queries), KNeighborsClassifier().fit(X, Y).kneighbors(queries))
+
+
+def test_frames_of_unknown_lengths_equal_one_fit(client):
+    dd = pytest.importorskip("dask.dataframe")
+    frame = pytest.importorskip("pandas").DataFrame({"u": X[:, 0], "v": X[:, 1], "label": Y, "n": range(300)})
+    lazy = dd.from_pandas(frame, npartitions=4)
+    lazy, frame = (rows[(rows.n < 70) | (rows.n > 160)] for rows in (lazy, frame))
+    features = ["u", "v"]
+    expected = KNeighborsClassifier().fit(frame[features], frame.label)
+    model = DaskKNeighborsClassifier().fit(lazy[features], lazy.label)
+    assert list(model.feature_names_in_) == features
+    assert_array_equal(model.predict(lazy[features]).compute(), expected.predict(frame[features]))
+    assert model.score(lazy[features], lazy.label) == expected.score(frame[features], frame.label)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(lazy[["v", "u"]])
+
+
+def test_training_rows_never_reach_the_client(client):
+    def only_on_a_worker(block, client_process=os.getpid()):  # noqa: B008
+        assert os.getpid() != client_process
+        return block
+
+    rows = da.random.default_rng(0).random((200_000, 8), chunks=(50_000, 8))
+    model = DaskKNeighborsClassifier().fit(rows.map_blocks(only_on_a_worker, meta=X[:0]), rows[:, 0] > 0.5)
+    assert_array_equal(model.kneighbors(rows[[7, 123_456]].compute(), 1)[1], [[7], [123_456]])
+    assert len(pickle.dumps(model)) < rows.nbytes / 1000
+
+
+def test_a_shard_that_is_moved_is_rebuilt_and_uses_one_thread(monkeypatch):
+    asked = []
+    monkeypatch.setattr("cknn.neighbors.fitted.thread_count", lambda n_jobs: asked.append(n_jobs) or 1)
+    shard = Shard(X, KNeighborsClassifier(n_jobs=-1).get_params())
+    assert_array_equal(pickle.loads(pickle.dumps(shard)).index.rows(), X)
+    assert asked == [1, 1]
+
+
+def test_bad_input_is_refused_and_the_model_is_kept(no_cluster):
+    model = DaskKNeighborsClassifier()
+    with pytest.raises(ValueError, match="not fitted"):
+        model.predict(QUERIES)
+    before = model.fit(spread(X), Y).predict(QUERIES)
+    with_nan = X.copy()
+    with_nan[91, 1] = np.nan
+    for call, message in [
+        (lambda: model.fit(spread(with_nan), Y), r"(?s)row 1, column 1.*partition 2 of X"),
+        (lambda: model.fit(spread(X), Y[1:]), "X has 300 and y has 299"),
+        (lambda: model.fit(spread(X), Y, -SAMPLE_WEIGHT), "negative"),
+        (lambda: model.fit(spread(X), Y, 0 * SAMPLE_WEIGHT), "weight zero"),
+        (lambda: model.fit(spread(X)[:0], Y[:0]), "empty"),
+        (lambda: model.fit(spread(X)[:, 0], Y), "2D"),
+        (lambda: model.fit(X, Y), "must be a Dask array"),
+        (lambda: clone(model).set_params(p=-1).fit(spread(X), Y), "p must be"),
+        (lambda: model.predict(with_nan), "row 91, column 1"),
+        (lambda: model.predict(spread(X)[:, :1]), "X has 1 features"),
+        (lambda: model.kneighbors(QUERIES, 301), "n_neighbors = 301"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+    assert_array_equal(model.predict(QUERIES), before)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(300) % 4])
+def test_confusion_equals_one_count_however_the_labels_are_partitioned(client, weights):
+    predicted = Y[::-1]
+    expected = ConfusionMatrix.from_predictions(Y, predicted, sample_weight=weights)
+    found = confusion(spread(Y), spread(predicted, 128), sample_weight=weights)
+    assert_array_equal(found.labels, expected.labels)
+    assert_array_equal(found.counts, expected.counts)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        confusion(spread(Y), spread(Y[1:], 128))
+
+
+def test_a_killed_workers_shards_are_rebuilt(client):
+    psutil = pytest.importorskip("psutil")
+    model = DaskKNeighborsClassifier(include_ties=True).fit(spread(X, 30), spread(Y, 30))
+    n_shards = client.run(lambda dask_worker: sum(isinstance(v, Shard) for v in dask_worker.data.values()))
+    victim = max(n_shards, key=n_shards.get)
+    assert n_shards[victim] > 0
+    psutil.Process(client.run(os.getpid)[victim]).kill()
+    # A query sent before the scheduler notices is answered too, but only after Dask's connection timeout.
+    deadline = time.monotonic() + 10
+    while victim in client.nthreads() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    expected = KNeighborsClassifier(include_ties=True).fit(X, Y)
+    assert_array_equal(model.predict_proba(QUERIES), expected.predict_proba(QUERIES))
