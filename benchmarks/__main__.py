@@ -7,6 +7,7 @@ import dataclasses
 import importlib.metadata
 import json
 import platform
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,7 @@ SUITES = {
     "wide": "many kinds of data, sizes, widths, k, batches, dtypes and p, against the fastest peer",
     "auto": 'the wide workloads with "auto" against each algorithm, and two threads against one',
     "features": "select_k, radius, vote options, distances, import, one row, partial_fit and Dask",
-    "scores": "the classifier scores",
+    "scores": "the classifier scores; printed only, and with options of its own as python -m benchmarks.scores",
 }
 PACKAGES = ["numpy", "scikit-learn", "scikit-learn-intelex", "scipy", "pykdtree", "faiss-cpu"]
 
@@ -116,9 +117,11 @@ def run_suite(suite: str, options: argparse.Namespace) -> Iterator[Result]:
             else:
                 yield from case(options.seed)
     elif suite == "scores":
-        from benchmarks import scores
-
-        scores.main()
+        shorter = ["--rows=500000", "--budget=0.1"] if options.quick else []
+        for part in options.only or [""]:
+            subprocess.run(
+                [sys.executable, "-m", "benchmarks.scores", f"--only={part}", *shorter], check=True
+            )
     else:
         yield from run_races(suite, options)
 

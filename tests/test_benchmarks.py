@@ -1,0 +1,39 @@
+"""The benchmarks' own machinery, on data too small to be worth timing."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+CALLS = ["fit", "kneighbors", "fit+predict", "predict_proba"]
+
+
+@pytest.fixture
+def race(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    race = importlib.import_module("benchmarks.race")
+    # Importing the other peers would load their thread pools into every later test.
+    monkeypatch.setattr(
+        "benchmarks.peers.is_installed", lambda module: module.startswith(("scipy", "sklearn."))
+    )
+    monkeypatch.setattr(race, "PAUSE_SECONDS", 0)
+    return race
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_race_reports_the_fastest_peer(race, call):
+    result = race.race(race.Workload("duplicates", 500, 3, 40, call=call, dtype="u1"), seed=0, budget=0)
+    assert result.rival_seconds == result.details[result.rival] == min(result.details.values())
+
+
+@pytest.mark.parametrize("call", CALLS[1:])
+def test_a_wrong_answer_stops_the_run(race, call):
+    workload = race.Workload("normal", 500, 3, 40, batch=10, call=call)
+    dataset = workload.load(seed=0)
+    _, model, answers = race.time_cknn(workload, dataset, budget=0)
+    race.check_answers(model, answers, dataset, workload)
+    first = answers[0][1] if call == "kneighbors" else answers[0]
+    first[0] = np.add(first[0], 1) % 500
+    with pytest.raises(AssertionError):
+        race.check_answers(model, answers, dataset, workload)
