@@ -11,7 +11,8 @@ from setuptools.command.build_ext import build_ext
 
 GENERATED = Path("build", "generated")
 KERNELS = Path("cknn", "_search", "kernels")
-FLOAT32_ONLY = {"byte_scan"}
+# The other kernels are built for both float and double lanes.
+LANE_BITS = {"byte_pack": [32], "byte_scan": [32], "intake": [64], "ranking": [64], "record": [64]}
 
 DIRECTIVES = {
     "language_level": 3,
@@ -24,7 +25,10 @@ DIRECTIVES = {
 }
 
 # Contraction would fuse a product and a sum on some CPUs only, and change the distance of record.
-COMMON_FLAGS = {"unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"], "msvc": ["/O2", "/fp:precise"]}
+COMMON_FLAGS = {
+    "unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
+    "msvc": ["/O2", "/fp:precise"],
+}
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
 AVX512_FLAGS = [*AVX2_FLAGS, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni"))]
 LEVEL_FLAGS = {
@@ -47,7 +51,7 @@ def variants(kernel: Extension) -> list[Extension]:
     package, name = kernel.name.rsplit(".", 1)
     extensions = []
     for level in simd_levels():
-        for bits in (32,) if name in FLOAT32_ONLY else (32, 64):
+        for bits in LANE_BITS.get(name, [32, 64]):
             # A source of its own gives each variant its own object file.
             source = GENERATED / f"{name}_{level}_{bits}.c"
             text = f'#include "{Path(kernel.sources[0]).relative_to(GENERATED).as_posix()}"\n'

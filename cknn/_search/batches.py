@@ -1,0 +1,122 @@
+"""Cut a table of queries into batches of bounded size, and each batch into chunks for the threads."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from cknn._search.ordering import order_by
+from cknn._search.parts import LAYOUT, ScanSegment, Segment, TreeSegment, as_readable
+from cknn._search.refusals import RefusedValueError, refuse_values
+from cknn._search.searcher import Searcher
+from cknn._search.storage import Table
+from cknn._search.workspace import Cancellation
+from cknn._threads import run, spans
+
+Result = TypeVar("Result")
+Progress = Callable[[int], object]
+
+BATCH_BYTES = 16 << 20
+CHUNK_BYTES = 4 << 20
+# Waking a thread takes tens of microseconds.
+LEAST_SHARED_NANOSECONDS = 150_000
+CHUNK_NANOSECONDS = 1_500_000
+# A scan reads all of its rows once per chunk, however few queries that has.
+SCAN_CHUNK = 512
+FEWEST_ORDERED_QUERIES = 256
+# A smaller tree stays in cache whatever the order of the queries.
+LEAST_ORDERED_BYTES = 1 << 20
+ORDER_BUCKETS_LOG2 = 11
+
+
+class Batch(NamedTuple):
+    queries: np.ndarray
+    first_number: int
+    skip: np.ndarray | None
+
+
+class Schedule:
+    """One call's share-out of queries."""
+
+    def __init__(
+        self,
+        segments: tuple[Segment, ...],
+        table: Table,
+        skips_self: bool,
+        k: int,
+        threads: int,
+        progress: Progress | None,
+    ) -> None:
+        self.main = segments[0]
+        self.table = table
+        self.skips_self = skips_self
+        self.progress = progress
+        self.cancellation = Cancellation()
+        self.nanoseconds = sum(segment.nanoseconds_per_query for segment in segments) + 20 * k
+        is_short = self.nanoseconds * table.shape[0] < LEAST_SHARED_NANOSECONDS
+        self.threads = 1 if is_short or self.main.metric.kind == "block" else threads
+
+    @property
+    def largest_batch(self) -> int:
+        table = self.table
+        in_place = isinstance(table, np.ndarray) and table.dtype in ("f8", "f4", "u1") and table.flags.aligned
+        return max(BATCH_BYTES // (20 + (0 if in_place else 16 * table.shape[1])), 1)
+
+    def batch(self, span: slice) -> Batch:
+        skip = np.arange(span.start, span.stop) if self.skips_self else None
+        return Batch(as_readable(self.table[span]), span.start, skip)
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self.batch, spans(self.table.shape[0], self.largest_batch))
+
+    def each_chunk(
+        self, batch: Batch, work: Callable[[Batch, np.ndarray], Result], bytes_per_query: int
+    ) -> list[Result]:
+        """Call `work` with the positions in the batch of each chunk's queries."""
+
+        def work_on(span: slice) -> Result:
+            result = work(batch, order[span])
+            if self.progress is not None:
+                self.progress(span.stop - span.start)
+            return result
+
+        try:
+            order = self._order(batch.queries)
+            return self._run(work_on, spans(len(order), self._chunk_size(len(order), bytes_per_query)))
+        except RefusedValueError:
+            pass
+        metric = self.main.metric
+        refuse_values(batch.queries, batch.first_number, metric.value_range, metric.allows_nan)
+
+    def _run(self, work: Callable[[slice], Result], tasks: list[slice]) -> list[Result]:
+        return run(work, tasks, self.threads, self.cancellation.request)
+
+    def _chunk_size(self, count: int, bytes_per_query: int) -> int:
+        least = 16 if isinstance(self.main, TreeSegment) else SCAN_CHUNK
+        size = max(min(max(CHUNK_NANOSECONDS / self.nanoseconds, least), CHUNK_BYTES / bytes_per_query), 1)
+        if self.threads > 1 and least < SCAN_CHUNK:
+            size = min(size, max(count / (4 * self.threads), LEAST_SHARED_NANOSECONDS / 2 / self.nanoseconds))
+        return math.ceil(count / (self.threads * math.ceil(count / size / self.threads)))
+
+    def _order(self, queries: np.ndarray) -> np.ndarray:
+        """Neighbouring queries meet the same leaves, so leaf order finds those still in cache."""
+        main = self.main
+        tree = main.outline if isinstance(main, ScanSegment) else main
+        count = len(queries)
+        if tree is None or count < FEWEST_ORDERED_QUERIES or main.rows.nbytes < LEAST_ORDERED_BYTES:
+            return np.arange(count)
+        homes = np.empty(count, np.intc)
+        locator = Searcher((tree,))
+        shift = max(len(tree).bit_length() - ORDER_BUCKETS_LOG2, 0)
+        grain = max(2 << shift, 2 * len(tree) // count)
+
+        def locate(span: slice) -> None:
+            points = queries[span]
+            if isinstance(main, ScanSegment):
+                points = np.empty((len(points), LAYOUT["sketch_width"]), np.float32)
+                main.sketch(queries[span], points, self.cancellation)
+            locator.locate(points, span.start, grain, homes[span])
+
+        self._run(locate, spans(count, max((1 << 17) // (queries.shape[1] + 16), 1)))
+        return order_by(homes, len(tree), shift)

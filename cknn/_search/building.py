@@ -1,0 +1,78 @@
+"""What building a tree and a scan have in common: the settings, and the copy of the rows."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from cknn._search.levels import Level
+from cknn._search.metric import Metric
+from cknn._search.parts import copy_rows
+from cknn._search.refusals import refuse_values
+from cknn._search.storage import Table
+from cknn._search.workspace import Cancellation
+from cknn._threads import run, spans
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# A piece of a table this large stays in cache between steps, and is worth handing to another thread.
+VALUES_PER_TASK = 1 << 18
+
+
+class Builder:
+    def __init__(self, level: Level, metric: Metric, threads: int, name: str = "X") -> None:
+        self.level = level
+        self.metric = metric
+        self.threads = threads
+        self.name = name
+        self.cancellation = Cancellation()
+
+    def run(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        return run(work, tasks, self.threads, self.cancellation.request)
+
+    def row_spans(self, table: Table) -> list[slice]:
+        return spans(table.shape[0], VALUES_PER_TASK // table.shape[1])
+
+    def lossless_types(self, sample: np.ndarray, narrowest: type[np.generic]) -> list[np.dtype]:
+        """The types that could hold the table, going by a sample of it, narrowest first."""
+        types = [np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(narrowest, kind)]
+        if self.metric.allows_nan:
+            # Users' functions read float64, and twice the width of float32 is within the memory limit.
+            types = []
+        elif sample.dtype.itemsize > 4 and not 1e-9 < np.abs(sample).max() < 1e9:
+            # The filters would square such values out of float32's range.
+            types = types[:-1]
+        fitting = [kind for kind in types if self.copy(sample, np.empty(sample.shape, kind))]
+        return [*fitting, np.dtype(np.float64)]
+
+    def copy(self, block: np.ndarray, target: np.ndarray) -> bool:
+        return copy_rows(self.level, self.metric, block, target)
+
+    def store(
+        self,
+        table: Table,
+        types: Sequence[np.dtype],
+        allocate: Callable[[np.dtype], np.ndarray],
+        then: Callable[[np.ndarray, slice], object] | None = None,
+    ) -> np.ndarray:
+        """Copy a table into the first of `types` that loses nothing. `then` sees each piece while cached."""
+        for dtype in types:
+            stored = allocate(dtype)
+            if self._fill(table, stored, then):
+                return stored
+        refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan, self.name)
+
+    def _fill(
+        self, table: Table, stored: np.ndarray, then: Callable[[np.ndarray, slice], object] | None
+    ) -> bool:
+        failures: list[slice] = []
+
+        def fill(span: slice) -> None:
+            if failures or not self.copy(table[span], stored[span]):
+                failures.append(span)
+            elif then is not None:
+                then(stored[span], span)
+
+        self.run(fill, self.row_spans(table))
+        return not failures

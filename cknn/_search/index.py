@@ -1,0 +1,245 @@
+"""The index that estimators hold: an immutable list of segments, and the searches over it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cknn._search.batches import BATCH_BYTES, Batch, Progress, Schedule
+from cknn._search.building import Builder
+from cknn._search.choice import build_segment
+from cknn._search.levels import current_level
+from cknn._search.metric import Metric
+from cknn._search.ordering import scatter_lists
+from cknn._search.parts import Segment, TreeSegment
+from cknn._search.searcher import Searcher
+from cknn._search.storage import Stack, Table
+from cknn._threads import spans
+
+# Positions within a segment are 32-bit.
+LARGEST_SEGMENT = 1 << 30
+# Appending rebuilds the last segments as one until each is this many times the size of the next.
+SEGMENT_RATIO = 3
+PAIR_BYTES = 16
+
+
+class Settings(NamedTuple):
+    algorithm: str
+    leaf_size: int | None
+    n_neighbors: int
+
+
+class Chunk:
+    """The neighbours of some of a call's queries."""
+
+    def __init__(
+        self,
+        index: "Index",
+        schedule: Schedule,
+        batch: Batch,
+        places: np.ndarray,
+        k: int,
+        excluded: np.ndarray | None,
+    ) -> None:
+        self._index = index
+        self._cancellation = schedule.cancellation
+        self._batch = batch
+        self._places = places
+        self._excluded = excluded
+        self.positions = places + batch.first_number if batch.first_number else places
+        self.distances, self.rows = index.nearest(
+            batch.queries,
+            k,
+            batch.skip,
+            excluded,
+            positions=places,
+            first_number=batch.first_number,
+            cancellation=self._cancellation,
+        )
+
+    def ties(
+        self, which: np.ndarray, radius: np.ndarray, after_row: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For some of this chunk's queries, the next k rows at exactly `radius`."""
+        places = self._places[which]
+        skip = None if self._batch.skip is None else self._batch.skip[places]
+        return self._index.nearest(
+            self._batch.queries[places],
+            k,
+            skip,
+            self._excluded,
+            radius,
+            after_row,
+            cancellation=self._cancellation,
+        )
+
+
+class Index:
+    """Training rows, arranged for search. It never changes, so any number of threads may share it.
+
+    `nearest(queries, k, skip=None, excluded=None, radius=None, after_row=None)` searches on the calling
+    thread, and returns distances and rows sorted by (distance, row) and padded with (inf, -1). `skip` is a
+    row for each query to leave out, `excluded` marks rows that are never neighbours, and `radius` is an
+    inclusive cap. With `after_row`, only later rows at exactly that radius are found.
+
+    Where a method takes a table of queries, None stands for the training rows, each leaving itself out.
+    """
+
+    def __init__(self, segments: tuple[Segment, ...], settings: Settings) -> None:
+        self._segments = segments
+        self._settings = settings
+        self._searcher = Searcher(segments)
+        self.nearest = self._searcher.nearest
+        self.metric = segments[0].metric
+        self.n_features = self.metric.n_features
+        self.n_rows = sum(map(len, segments))
+        self.algorithm = "kd_tree" if isinstance(segments[0], TreeSegment) else "brute"
+
+    @classmethod
+    def build(
+        cls,
+        table: Table,
+        metric: Metric,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int | None = None,
+        n_neighbors: int = 5,
+        threads: int = 1,
+    ) -> "Index":
+        n_rows, width = table.shape
+        if metric.kind == "precomputed" and n_rows != width:
+            raise ValueError(f"Precomputed matrix must be square. Input is a {n_rows}x{width} matrix.")
+        settings = Settings(algorithm, leaf_size, n_neighbors)
+        builder = Builder(current_level(), metric, threads)
+        pieces = (
+            [table] if n_rows <= LARGEST_SEGMENT else [table[span] for span in spans(n_rows, LARGEST_SEGMENT)]
+        )
+        return cls(tuple(build_segment(builder, piece, *settings) for piece in pieces), settings)
+
+    def appended(self, table: Table, threads: int = 1) -> "Index":
+        """An index of these rows and then the table's. Each row is rebuilt O(log n) times in all."""
+        if self.metric.kind == "precomputed":
+            raise ValueError("Rows cannot be appended to a precomputed distance matrix. Call fit instead.")
+        kept = list(self._segments)
+        builder = Builder(kept[0].level, self.metric, threads)
+        merged: list[Table] = []
+        size = table.shape[0]
+        while kept and len(kept[-1]) < SEGMENT_RATIO * size and len(kept[-1]) + size <= LARGEST_SEGMENT:
+            size += len(kept[-1])
+            merged.insert(0, kept.pop())
+        if merged:
+            # Checked alone first, so that a bad value is named by its row in the new table.
+            checked = builder.store(table, [np.dtype(np.float64)], lambda dtype: np.empty(table.shape, dtype))
+            table = Stack([*merged, table if table.dtype.itemsize <= 4 else checked])[:]
+        settings = self._settings._replace(algorithm=self.algorithm) if kept else self._settings
+        return Index((*kept, build_segment(builder, table, *settings)), self._settings)
+
+    def rows(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The training rows in their order, read-only, in a type that holds them exactly."""
+        rows = Stack(self._segments)[start:stop].view()
+        rows.flags.writeable = False
+        return rows
+
+    def _schedule(self, table: Table | None, k: int, threads: int, progress: Progress | None) -> Schedule:
+        queries = Stack(self._segments) if table is None else table
+        return Schedule(self._segments, queries, table is None, k, threads, progress)
+
+    def kneighbors(
+        self,
+        table: Table | None,
+        k: int,
+        *,
+        excluded: np.ndarray | None = None,
+        return_distance: bool = True,
+        threads: int = 1,
+        progress: Progress | None = None,
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        schedule = self._schedule(table, k, threads, progress)
+        shape = (schedule.table.shape[0], k)
+        distances, rows = np.empty(shape) if return_distance else None, np.empty(shape, np.intp)
+
+        def search(batch: Batch, places: np.ndarray) -> None:
+            first = batch.first_number
+            self.nearest(
+                batch.queries,
+                k,
+                batch.skip,
+                excluded,
+                positions=places,
+                first_number=first,
+                cancellation=schedule.cancellation,
+                out=(None if distances is None else distances[first:], rows[first:]),
+            )
+
+        for batch in schedule.batches():
+            schedule.each_chunk(batch, search, 1)
+        return distances, rows
+
+    def each_chunk(
+        self,
+        table: Table | None,
+        k: int,
+        consume: Callable[[Chunk], object],
+        *,
+        excluded: np.ndarray | None = None,
+        bytes_per_query: int = 0,
+        threads: int = 1,
+        progress: Progress | None = None,
+    ) -> None:
+        """Hand the k nearest to `consume` a chunk at a time, on any thread and in any order."""
+        schedule = self._schedule(table, k, threads, progress)
+
+        def search(batch: Batch, places: np.ndarray) -> None:
+            consume(Chunk(self, schedule, batch, places, k, excluded))
+
+        for batch in schedule.batches():
+            schedule.each_chunk(batch, search, PAIR_BYTES * k + bytes_per_query)
+
+    def within(
+        self,
+        table: Table | None,
+        radius: float | np.ndarray,
+        *,
+        threads: int = 1,
+        progress: Progress | None = None,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Offsets, distances and rows: query i's sorted list runs from offsets[i] to offsets[i + 1]."""
+        schedule = self._schedule(table, 32, threads, progress)
+        count = schedule.table.shape[0]
+        radii = np.broadcast_to(np.asarray(radius, np.float64), count)
+        offsets = np.zeros(count + 1, np.intp)
+        distances, rows = np.empty(0), np.empty(0, np.intp)
+
+        def search(batch: Batch, places: np.ndarray) -> tuple[np.ndarray, ...]:
+            lists = self._searcher.within(
+                batch.queries,
+                batch_radii,
+                batch.skip,
+                places,
+                batch.first_number,
+                ends,
+                schedule.cancellation,
+            )
+            return places, *lists
+
+        start, bytes_per_query = 0, PAIR_BYTES * self.n_rows
+        while start < count:
+            # A batch's lists are held twice, so its size follows the length of those found so far.
+            size = min(
+                max(BATCH_BYTES * schedule.threads // bytes_per_query, schedule.threads),
+                schedule.largest_batch,
+            )
+            span = slice(start, min(start + size, count))
+            batch_radii, ends = np.ascontiguousarray(radii[span]), offsets[span.start + 1 : span.stop + 1]
+            chunks = schedule.each_chunk(schedule.batch(span), search, bytes_per_query)
+            np.cumsum(ends, out=ends)
+            ends += offsets[start]
+            distances.resize(ends[-1], refcheck=False)
+            rows.resize(ends[-1], refcheck=False)
+            while chunks:
+                places, found_distances, found_rows = chunks.pop()
+                scatter_lists(found_distances, places, offsets[start:], distances)
+                scatter_lists(found_rows, places, offsets[start:], rows)
+            mean_length = int(ends[-1] - offsets[start]) // len(ends)
+            start, bytes_per_query = span.stop, max(PAIR_BYTES * (mean_length + 1), bytes_per_query // 64)
+        return offsets, distances, rows

@@ -1,0 +1,176 @@
+# Lower bounds on the distance from a query to points or to boxes, one to a lane.
+#
+# Why they are safe. Each is the norm of the coordinate gaps, computed by differences in `real`.
+# - A gap to a box is no larger than the gap to any point in it, and every norm grows with each gap.
+# - A sum of `width` non-negative terms is off by a relative (width + 4) * epsilon at most. The gauge's
+#   stretch covers that, and the rounding of the distance of record, several times over.
+# - Rounding the query to `real` moves it by a length that is measured, and becomes the gauge's slack.
+# - An overflowing gap, scale or sum is capped at REAL_MAX, which only lowers the bound. Underflow raises a
+#   term by less than REAL_MIN, which the gauge's floor covers.
+# - For other p, each logarithm and power of two is within 0.00015 in the exponent. A term is then that of
+#   a gap off by 0.0003, and the sum and its root add 0.0003 / p. The stretch allows 0.001 for each.
+from libc.math cimport exp2, fabs, pow
+
+from cknn._search.kernels.shortlist cimport Gauge
+from cknn._search.kernels.simd cimport (
+    EXPONENT_BIAS,
+    LANES,
+    REAL_EPSILON,
+    REAL_MAX,
+    REAL_MIN,
+    real,
+    v_abs,
+    v_add,
+    v_and,
+    v_fma,
+    v_load,
+    v_max,
+    v_min,
+    v_mul,
+    v_or,
+    v_round,
+    v_shift_down,
+    v_shift_up,
+    v_splat,
+    v_sub,
+    vec,
+)
+from cknn._search.structs cimport ABSOLUTES, HAVERSINE, MISMATCHES, POWERS, SQUARES, Distance, Norm
+
+cdef enum:
+    MOST_VECTORS = 8
+
+
+cdef struct LaneMetric:
+    Py_ssize_t width
+    const real* scales  # NULL when unweighted
+    real p
+    Gauge gauge  # without any query's slack
+
+
+cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, real* scales) noexcept nogil:
+    cdef Py_ssize_t column, width = distance.point_width
+    cdef double rounding = 4.0 * (width + 8) * REAL_EPSILON + 1e-12
+    metric.width = width
+    metric.scales = NULL
+    metric.p = 1
+    if distance.scales != NULL:
+        for column in range(width):
+            scales[column] = min(distance.scales[column], REAL_MAX) if distance.scales[column] > REAL_MIN else 0
+        metric.scales = scales
+    metric.gauge = Gauge(form=distance.norm, p=1, unit=1, slack=0, stretch=1 + rounding, floor=2.0 * width * REAL_MIN)
+    if distance.on_sphere:
+        # The points were rounded to `real`, and the haversine formula can cancel beyond the poles.
+        metric.gauge.slack = 2 * REAL_EPSILON + (1e-7 if distance.kind == HAVERSINE else 1e-14)
+    if distance.norm == POWERS:
+        # A norm falls as p grows, so a larger p still bounds it. Beyond 1e20 nothing changes.
+        metric.p = min(max(distance.p, 1e-3), 1e20)
+        metric.gauge.p = metric.p
+        metric.gauge.stretch = exp2(0.001 + (0.001 + 2 * rounding) / metric.p)
+
+
+cdef inline void prepare_query(
+    const LaneMetric* metric, const double* point, real* rounded, Gauge* gauge
+) noexcept nogil:
+    cdef Py_ssize_t column
+    cdef double moved = 0, gap
+    gauge[0] = metric.gauge
+    for column in range(metric.width):
+        # Moving a query in to REAL_MAX only brings it nearer to every point.
+        gap = min(max(point[column], -REAL_MAX), REAL_MAX)
+        rounded[column] = gap
+        gap = fabs(gap - rounded[column])
+        moved += gap if metric.scales == NULL else gap * metric.scales[column]
+    if moved and gauge.form != MISMATCHES:
+        gauge.slack += moved * pow(metric.width, 1 / gauge.p) if gauge.p < 1 else moved
+
+
+cdef inline vec v_log2(vec a) noexcept nogil:
+    """For normal numbers. Zero and subnormals give about -EXPONENT_BIAS."""
+    cdef vec whole = v_splat(1 / REAL_EPSILON)
+    cdef vec exponent = v_sub(v_or(v_shift_down(a), whole), v_splat(1 / REAL_EPSILON + EXPONENT_BIAS))
+    cdef vec mantissa_bits = v_splat(REAL_MIN * (1 - REAL_EPSILON))
+    cdef vec fraction = v_sub(v_or(v_and(a, mantissa_bits), v_splat(1)), v_splat(1))
+    cdef vec series = v_fma(fraction, v_splat(-0.0784407), v_splat(0.3122695))
+    series = v_fma(series, fraction, v_splat(-0.6708827))
+    series = v_fma(series, fraction, v_splat(1.4368749))
+    return v_fma(series, fraction, exponent)
+
+
+cdef inline vec v_exp2(vec a) noexcept nogil:
+    """For values from -60 to 0."""
+    cdef vec exponent = v_round(a)
+    cdef vec fraction = v_sub(a, exponent)
+    cdef vec series = v_fma(fraction, v_splat(0.0558383), v_splat(0.2426395))
+    series = v_fma(series, fraction, v_splat(0.6931367))
+    series = v_fma(series, fraction, v_splat(0.9999246))
+    return v_mul(series, v_shift_up(v_add(exponent, v_splat(1 / REAL_EPSILON + EXPONENT_BIAS))))
+
+
+cdef inline vec v_presence(vec gap) noexcept nogil:
+    """1 for an ordinary gap, falling to 0 as the gap does near the bottom of the range."""
+    return v_min(v_mul(gap, v_splat(REAL_EPSILON / REAL_MIN)), v_splat(1))
+
+
+cdef inline vec gaps(
+    Norm norm, const LaneMetric* metric, const real* query, const real* lows, Py_ssize_t to_highs, Py_ssize_t column
+) noexcept nogil:
+    cdef vec coordinate = v_splat(query[column])
+    cdef vec gap
+    if to_highs:
+        gap = v_sub(v_min(v_max(coordinate, v_load(lows)), v_load(lows + to_highs)), coordinate)
+    else:
+        gap = v_sub(coordinate, v_load(lows))
+    if norm == SQUARES and metric.scales == NULL:
+        return gap
+    gap = v_presence(v_abs(gap)) if norm == MISMATCHES else v_abs(gap)
+    if metric.scales == NULL:
+        return gap
+    return v_mul(v_min(gap, v_splat(REAL_MAX)), v_splat(metric.scales[column]))
+
+
+cdef inline void lower_bounds(
+    Norm norm,
+    const LaneMetric* metric,
+    const real* query,
+    const real* lows,
+    Py_ssize_t to_highs,
+    Py_ssize_t stride,
+    Py_ssize_t n_vectors,
+    vec* bounds,
+) noexcept nogil:
+    """Bounds to the boxes whose highs follow their lows by `to_highs`, or if that is 0, to points."""
+    cdef vec sums[MOST_VECTORS]
+    cdef Py_ssize_t column, vector
+    cdef const real* place
+    cdef vec gap, exponent
+    for vector in range(n_vectors):
+        bounds[vector] = v_splat(0)
+    for column in range(metric.width):
+        for vector in range(n_vectors):
+            place = lows + column * stride + vector * LANES
+            gap = gaps(norm, metric, query, place, to_highs, column)
+            if norm == SQUARES:
+                bounds[vector] = v_fma(gap, gap, bounds[vector])
+            elif norm == ABSOLUTES or norm == MISMATCHES:
+                bounds[vector] = v_add(bounds[vector], gap)
+            else:
+                bounds[vector] = v_max(bounds[vector], gap)
+
+    if norm == POWERS:
+        # Powers are taken of gap / largest gap, so that they stay in range for any p.
+        for vector in range(n_vectors):
+            bounds[vector] = v_log2(bounds[vector])
+            sums[vector] = v_splat(0)
+        for column in range(metric.width):
+            for vector in range(n_vectors):
+                place = lows + column * stride + vector * LANES
+                gap = gaps(norm, metric, query, place, to_highs, column)
+                exponent = v_mul(v_sub(v_log2(gap), bounds[vector]), v_splat(metric.p))
+                exponent = v_min(v_max(exponent, v_splat(-60)), v_splat(0))
+                sums[vector] = v_fma(v_exp2(exponent), v_presence(gap), sums[vector])
+        for vector in range(n_vectors):
+            bounds[vector] = v_fma(v_log2(sums[vector]), v_splat(1 / metric.p), bounds[vector])
+
+    for vector in range(n_vectors):
+        bounds[vector] = v_min(bounds[vector], v_splat(REAL_MAX))

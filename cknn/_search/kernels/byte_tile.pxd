@@ -1,0 +1,224 @@
+# The byte filter: lower bounds from a block of queries to one panel of rows.
+#
+# Write q' and x' for what the codes of a query q and a row x stand for, and e(q), e(x) for their errors.
+# By the triangle inequality, |q - x| >= |q' - x'| - e(q) - e(x), and |q' - x'| comes from one byte sum:
+#
+#   squares     |q' - x'|^2 = |q'|^2 + |x'|^2 - 2 step(q) step(x) (sum of products)
+#   absolutes   |q' - x'|   = (sum of q's codes) + (sum of x's codes) - 2 (sum of minima)
+#   largest     |q' - x'|   = the largest gap
+#
+# A query far from the data has a large error, but only its part along x' matters. Such a query uses
+#
+#   |q - x'|^2 >= |q|^2 + |x'|^2 - 2 q'.x' - 2 e(q) |x'|,   where |x'| <= LENGTH_PER_ERROR * e(x).
+#
+# The byte sums are exact. The float arithmetic after them errs by less than `float_rounding` times
+# |q|^2 + |x'|^2, which is taken off those terms beforehand, and the errors are rounded up.
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, uint8_t
+
+from cknn._search.kernels.codes cimport (
+    GROUP_BYTES,
+    LARGEST_CODE,
+    LENGTH_PER_ERROR,
+    PANEL_HEADER_BYTES,
+    PANEL_ROWS,
+    Coded,
+    centre_point,
+    encode,
+    float_rounding,
+    groups_of,
+    project,
+)
+from cknn._search.kernels.shortlist cimport Gauge, Shortlist, add
+from cknn._search.kernels.simd cimport (
+    LANES,
+    QUERY_CODE_LIMIT,
+    REAL_EPSILON,
+    ROW_BIAS,
+    TILE_QUERIES,
+    TILE_VECTORS,
+    b_accumulate,
+    b_dot,
+    b_gap,
+    b_largest,
+    b_load,
+    b_max,
+    b_min,
+    b_splat,
+    b_to_real,
+    count_bits,
+    ivec,
+    prefetch,
+    real,
+    v_add,
+    v_at_most,
+    v_compress,
+    v_fma,
+    v_load,
+    v_max,
+    v_min,
+    v_mul,
+    v_splat,
+    v_sqrt,
+    v_store,
+    v_sub,
+    vec,
+)
+from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Distance, Node, Norm, Panels
+
+
+cdef struct Probe:
+    # All that the tile reads of a query. Its codes follow this struct in memory.
+    int32_t first_sum
+    real minus_gain
+    real minus_error_weight
+    real threshold
+    real reach  # the limit on squared distances between sketches
+    int32_t scanner
+    const Node* home
+
+
+cdef struct Scanner:
+    Shortlist shortlist
+    Probe* probe
+    real offset
+    real cross  # what a row's error costs a far query
+    real error
+    real caution  # how far beyond its best estimate a row's distance is guessed, as a share of the errors
+    real sketch_error
+    real sketch[SKETCH_WIDTH]
+
+
+cdef struct Hit:
+    real sums[PANEL_ROWS]
+    Probe* probe
+    char padding[64 - 8]
+
+
+cdef inline void prepare_scanner(
+    const Distance* distance, const Panels* panels, const double* point, real* coordinates, Scanner* scanner
+) noexcept nogil:
+    cdef Probe* probe = scanner.probe
+    cdef uint8_t* codes = <uint8_t*>(probe + 1)
+    cdef Py_ssize_t width = distance.point_width
+    cdef double rounding = float_rounding(distance)
+    cdef Coded coded
+    centre_point(distance, panels, point, coordinates)
+    if panels.axes != NULL:
+        project(panels, width, coordinates, scanner.sketch)
+    scanner.shortlist.gauge = Gauge(
+        form=ABSOLUTES, p=1, unit=panels.unit, slack=1e-9 + 1e-14 * panels.unit * distance.on_sphere,
+        stretch=1 + 8 * rounding, floor=0,
+    )
+    # Rounding errors are independent, so only about 1 / sqrt(width) of them lies along any one line.
+    scanner.caution = 1 if distance.norm == LARGEST else min(2.5 / sqrt(width), 1.0)
+    scanner.cross = 0
+    if distance.norm != SQUARES:
+        encode(distance.norm, width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
+        probe.first_sum = 0
+        probe.minus_gain = -2 if distance.norm == ABSOLUTES else 1
+        scanner.offset = coded.code_sum + 4 * groups_of(distance) * LARGEST_CODE if distance.norm == ABSOLUTES else 0
+        scanner.error = coded.error
+        return
+
+    encode(SQUARES, width, coordinates, QUERY_CODE_LIMIT, 0, codes, &coded)
+    probe.first_sum = <int32_t>(-ROW_BIAS * coded.code_sum)
+    probe.minus_gain = -2 * coded.step
+    scanner.offset = coded.coded_squares * (1 - rounding)
+    scanner.error = coded.error
+    # Each coordinate of a sketch errs by under `rounding` times the point's length, and a row within
+    # the limit is no longer than the query plus the limit. The gauge's stretch covers the latter.
+    scanner.sketch_error = SKETCH_WIDTH * rounding * sqrt(coded.squares)
+    if coded.squares > 9 * panels.typical_norm * panels.typical_norm:
+        scanner.offset = coded.squares * (1 - rounding)
+        scanner.cross = 2 * LENGTH_PER_ERROR * coded.error
+        scanner.error = REAL_EPSILON * sqrt(coded.squares)
+
+
+cdef inline void aim(Norm norm, Scanner* scanner) noexcept nogil:
+    """Restate the shortlist's limit as the tile's test: sum - error_weight * e(x) <= threshold."""
+    cdef Probe* probe = scanner.probe
+    # No two clamped points are 1e18 apart, and its square is still a float.
+    cdef double limit = min(scanner.shortlist.limit, 1e18)
+    cdef double radius = limit + scanner.error
+    if norm == SQUARES:
+        probe.minus_error_weight = -2 * radius - scanner.cross
+        probe.threshold = radius * radius - scanner.offset
+        probe.reach = (limit + scanner.sketch_error) * (limit + scanner.sketch_error)
+    else:
+        probe.minus_error_weight = -1
+        probe.threshold = radius - scanner.offset
+
+
+cdef inline Hit* filter_tile(
+    Norm norm, const char* panel, Py_ssize_t n_groups, Probe** probes, Py_ssize_t n_probes,
+    const char* upcoming, Hit* hit,
+) noexcept nogil:
+    """Append a Hit for each probe that some row may be near enough to, and return the end of the list."""
+    cdef ivec sums[TILE_QUERIES][TILE_VECTORS]
+    cdef ivec rows[TILE_VECTORS]
+    cdef const int32_t* codes[TILE_QUERIES]
+    cdef Py_ssize_t group, query, vector
+    cdef ivec code
+    for query in range(n_probes):
+        codes[query] = <const int32_t*>(probes[query] + 1)
+        for vector in range(TILE_VECTORS):
+            sums[query][vector] = b_splat(probes[query].first_sum)
+    group = 0
+    while True:
+        prefetch(upcoming + 64 * group)
+        for vector in range(TILE_VECTORS):
+            rows[vector] = b_load(panel + PANEL_HEADER_BYTES + group * GROUP_BYTES + vector * sizeof(ivec))
+        for query in range(n_probes):
+            code = b_splat(codes[query][group])
+            for vector in range(TILE_VECTORS):
+                if norm == SQUARES:
+                    sums[query][vector] = b_dot(sums[query][vector], rows[vector], code)
+                elif norm == ABSOLUTES:
+                    sums[query][vector] = b_accumulate(sums[query][vector], b_min(rows[vector], code))
+                else:
+                    sums[query][vector] = b_max(sums[query][vector], b_gap(rows[vector], code))
+        group += 1
+        if group == n_groups:
+            break
+
+    cdef const real* steps = <const real*>panel
+    cdef Probe* probe
+    cdef vec value, least
+    for query in range(n_probes):
+        probe = <Probe*>codes[query] - 1
+        for vector in range(TILE_VECTORS):
+            value = b_to_real(b_largest(sums[query][vector]) if norm == LARGEST else sums[query][vector])
+            if norm == SQUARES:
+                value = v_mul(value, v_load(steps + vector * LANES))
+            value = v_fma(value, v_splat(probe.minus_gain), v_load(steps + PANEL_ROWS + vector * LANES))
+            v_store(hit.sums + vector * LANES, value)
+            value = v_fma(v_load(steps + 2 * PANEL_ROWS + vector * LANES), v_splat(probe.minus_error_weight), value)
+            least = v_min(least, value) if vector else value
+        hit.probe = probe
+        hit += v_at_most(least, v_splat(probe.threshold)) != 0
+    return hit
+
+
+cdef inline void shortlist_hit(
+    Norm norm, const Hit* hit, const char* panel, Py_ssize_t first_position, Scanner* scanner
+) noexcept nogil:
+    cdef Shortlist* shortlist = &scanner.shortlist
+    cdef Py_ssize_t vector, size = shortlist.size
+    cdef vec errors, estimates, bounds
+    cdef unsigned mask
+    for vector in range(TILE_VECTORS):
+        errors = v_load(<const real*>panel + 2 * PANEL_ROWS + vector * LANES)
+        estimates = bounds = v_add(v_load(hit.sums + vector * LANES), v_splat(scanner.offset))
+        if norm == SQUARES:
+            estimates = v_fma(errors, errors, estimates)
+            bounds = v_fma(errors, v_splat(-scanner.cross), estimates)
+            bounds = v_sqrt(v_max(bounds, v_splat(0)))
+            estimates = v_sqrt(v_max(estimates, v_splat(0))) if scanner.cross else bounds
+        bounds = v_sub(bounds, v_add(errors, v_splat(scanner.error)))
+        mask = v_at_most(bounds, v_splat(shortlist.limit))
+        estimates = v_fma(v_sub(estimates, bounds), v_splat(scanner.caution), estimates)
+        v_store(shortlist.estimates + size, v_compress(estimates, mask))
+        add(shortlist, size, bounds, mask, first_position + vector * LANES)
+        size += count_bits(mask)
+    shortlist.size = size

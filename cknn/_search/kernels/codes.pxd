@@ -1,0 +1,138 @@
+# The byte filter's view of a point. Rows and queries go through the same three steps.
+#
+# 1. Centre it, scale it and clamp it, in double, then round it to float. Clamping moves no two points
+#    apart, so a lower bound between the results is a lower bound between the points.
+# 2. Round each coordinate to a code times a step, and measure the error, in the distance's own norm.
+#    For squares each point has its own step, so an outlier blurs only itself. Other norms share one.
+# 3. Optionally, project it on a few orthonormal axes: its sketch.
+from libc.math cimport sqrt
+from libc.stdint cimport uint8_t
+
+from cknn._search.kernels.simd cimport (
+    LANES,
+    REAL_EPSILON,
+    TILE_VECTORS,
+    real,
+    v_abs,
+    v_add,
+    v_fma,
+    v_greatest,
+    v_load,
+    v_max,
+    v_mul,
+    v_round,
+    v_splat,
+    v_store,
+    v_total,
+    vec,
+    vectors_for,
+)
+from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Distance, Norm, Panels
+
+
+cdef enum:
+    PANEL_ROWS = TILE_VECTORS * LANES
+    PANEL_HEADER_BYTES = 3 * 4 * PANEL_ROWS
+    GROUP_BYTES = 4 * PANEL_ROWS
+    LARGEST_CODE = 127
+    # A row's error is recorded as at least its length over this, so it can stand in for the length.
+    LENGTH_PER_ERROR = 256
+
+
+cdef struct Coded:
+    double step
+    double error
+    double code_sum
+    double squares  # of the point, and of what its codes stand for
+    double coded_squares
+
+
+cdef inline Py_ssize_t groups_of(const Distance* distance) noexcept nogil:
+    return (distance.point_width + 3) >> 2
+
+
+cdef inline Py_ssize_t panel_size(const Distance* distance) noexcept nogil:
+    return PANEL_HEADER_BYTES + groups_of(distance) * GROUP_BYTES
+
+
+cdef inline Py_ssize_t coordinate_bytes(const Distance* distance) noexcept nogil:
+    return (distance.point_width + 2 * LANES) * sizeof(real)
+
+
+cdef inline double float_rounding(const Distance* distance) noexcept nogil:
+    """Twice the worst relative error of a sum over the columns, and of two dozen more operations."""
+    return (vectors_for(distance.point_width) + 32) * REAL_EPSILON
+
+
+cdef inline void centre_point(
+    const Distance* distance, const Panels* panels, const double* point, real* coordinates
+) noexcept nogil:
+    cdef double limit = 1e15 if distance.norm == SQUARES else LARGEST_CODE
+    cdef const double* centre = panels.centre
+    cdef const double* scales = panels.scales
+    cdef Py_ssize_t column, width = distance.point_width
+    v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
+    for column in range(width):
+        # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
+        coordinates[column] = min(max((0.5 * point[column] - centre[column]) * scales[column], -limit), limit)
+
+
+cdef inline void encode(
+    Norm norm, Py_ssize_t width, real* coordinates, int largest_code, int bias, uint8_t* codes, Coded* coded
+) noexcept nogil:
+    """Write code + bias for each coordinate, in whole vectors. The coordinates are overwritten."""
+    cdef Py_ssize_t vector, column, n_vectors = vectors_for(width)
+    cdef vec largest = v_splat(1e-12)
+    cdef real step = 1
+    if norm == SQUARES:
+        for vector in range(n_vectors):
+            largest = v_max(largest, v_abs(v_load(coordinates + vector * LANES)))
+        step = v_greatest(largest) / largest_code
+
+    cdef vec per_step = v_splat(1 / step)
+    cdef vec errors = v_splat(0), code_sums = errors, squares = errors, code_squares = errors
+    cdef vec value, code, error
+    for vector in range(n_vectors):
+        value = v_load(coordinates + vector * LANES)
+        code = v_round(v_mul(value, per_step))
+        v_store(coordinates + vector * LANES, code)
+        error = v_fma(code, v_splat(-step), value)
+        code_sums = v_add(code_sums, code)
+        if norm == SQUARES:
+            errors = v_fma(error, error, errors)
+            squares = v_fma(value, value, squares)
+            code_squares = v_fma(code, code, code_squares)
+        else:
+            errors = v_add(errors, v_abs(error)) if norm == ABSOLUTES else v_max(errors, v_abs(error))
+    for column in range(n_vectors * LANES):
+        codes[column] = <int>coordinates[column] + bias
+
+    coded.step = step
+    coded.code_sum = v_total(code_sums)
+    coded.error = v_greatest(errors) if norm == LARGEST else v_total(errors)
+    if norm == SQUARES:
+        coded.squares = v_total(squares)
+        coded.coded_squares = v_total(code_squares) * coded.step * coded.step
+        coded.error = max(sqrt(coded.error), sqrt(coded.coded_squares) / LENGTH_PER_ERROR)
+        # Rounding to float moved the point by under 2^-24 of its length, or 2^-16 of this error.
+        coded.error *= 1.001
+    else:
+        coded.error = 1.001 * coded.error + 4 * LARGEST_CODE * REAL_EPSILON * (width if norm == ABSOLUTES else 1)
+
+
+cdef inline void project(
+    const Panels* panels, Py_ssize_t width, const real* coordinates, real* sketch
+) noexcept nogil:
+    """The axes are rows of zero-padded floats, a multiple of 16 long."""
+    cdef vec sums[SKETCH_WIDTH]
+    cdef Py_ssize_t axis, vector, stride = (width + 15) & ~15
+    cdef const real* axes = <const real*>panels.axes
+    for axis in range(SKETCH_WIDTH):
+        sums[axis] = v_splat(0)
+    for vector in range(vectors_for(width)):
+        for axis in range(SKETCH_WIDTH):
+            sums[axis] = v_fma(
+                v_load(coordinates + vector * LANES), v_load(axes + axis * stride + vector * LANES), sums[axis]
+            )
+    for axis in range(SKETCH_WIDTH):
+        sketch[axis] = v_total(sums[axis])

@@ -1,0 +1,161 @@
+"""The scan in full precision, for whatever the byte filter cannot bound or cannot tell apart."""
+
+from libc.string cimport memset
+
+from cknn._search.kernels.bounds cimport MOST_VECTORS, LaneMetric, lower_bounds, prepare_metric, prepare_query
+from cknn._search.kernels.scatter cimport scattering_step
+from cknn._search.kernels.shortlist cimport (
+    Shortlist,
+    add,
+    begin,
+    conclude,
+    place_shortlist,
+    review,
+    shortlist_bytes,
+)
+from cknn._search.kernels.simd cimport LANES, count_bits, first_lanes, real, v_at_most, v_min, v_splat, vec
+from cknn._search.matrix cimport read_point
+from cknn._search.nearest cimport verify_range
+from cknn._search.structs cimport (
+    ABSOLUTES,
+    LARGEST,
+    MISMATCHES,
+    POWERS,
+    SQUARES,
+    Kernels,
+    Norm,
+    Part,
+    Query,
+    Workspace,
+)
+from cknn._search.workspace cimport carve, reserve, spend, whole_lines
+
+cdef enum:
+    PANEL_ROWS = MOST_VECTORS * LANES
+    # An odd number of vectors, so that the columns do not compete for the same cache sets.
+    PANEL_STRIDE = PANEL_ROWS + LANES
+    # Transposing a panel costs about as much as the distance of record for this many queries.
+    FEWEST_QUERIES = 3
+    LARGEST_PANEL_BYTES = 16 << 20
+
+
+cdef struct Scanner:
+    Shortlist shortlist
+    real* point
+
+
+cdef struct Scan:
+    Workspace* workspace
+    const Part* part
+    LaneMetric metric
+    real* panel
+    Scanner** active
+    Py_ssize_t n_active
+
+
+cdef void fill_panel(Scan* scan, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t row, column
+    cdef const double* point
+    for row in range(count):
+        point = read_point(scan.workspace, &scan.part.rows, start + row)
+        for column in range(scan.metric.width):
+            scan.panel[column * PANEL_STRIDE + row] = point[column]
+
+
+cdef int review_shortlist(Scan* scan, Shortlist* shortlist) except -1 nogil:
+    return review(scan.workspace, scan.part, shortlist)
+
+
+cdef inline int scan_panel(Norm norm, Scan* scan, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+    cdef vec bounds[MOST_VECTORS]
+    cdef Py_ssize_t item, vector
+    cdef Shortlist* shortlist
+    cdef vec least, limit
+    cdef unsigned mask
+    for item in range(scan.n_active):
+        spend(scan.workspace, scan.metric.width * MOST_VECTORS)
+        shortlist = &scan.active[item].shortlist
+        lower_bounds(norm, &scan.metric, scan.active[item].point, scan.panel, 0, PANEL_STRIDE, MOST_VECTORS, bounds)
+        limit = v_splat(shortlist.limit)
+        least = bounds[0]
+        for vector in range(1, MOST_VECTORS):
+            least = v_min(least, bounds[vector])
+        if not v_at_most(least, limit):
+            continue
+        for vector in range(MOST_VECTORS):
+            mask = v_at_most(bounds[vector], limit) & first_lanes(count - vector * LANES)
+            add(shortlist, shortlist.size, bounds[vector], mask, start + vector * LANES)
+            shortlist.size += count_bits(mask)
+        if shortlist.size >= shortlist.review_at:
+            review_shortlist(scan, shortlist)
+    return 0
+
+
+cdef int scan_all_panels(Scan* scan) except -1 nogil:
+    cdef Norm norm = scan.workspace.distance.norm
+    cdef Py_ssize_t n_rows = scan.part.rows.n_rows
+    cdef Py_ssize_t n_panels = (n_rows + PANEL_ROWS - 1) // PANEL_ROWS
+    cdef Py_ssize_t step = scattering_step(n_panels), turn, start, count
+    for turn in range(n_panels):
+        start = turn * step % n_panels * PANEL_ROWS
+        count = min(n_rows - start, <Py_ssize_t>PANEL_ROWS)
+        fill_panel(scan, start, count)
+        if norm == SQUARES:
+            scan_panel(SQUARES, scan, start, count)
+        elif norm == ABSOLUTES:
+            scan_panel(ABSOLUTES, scan, start, count)
+        elif norm == LARGEST:
+            scan_panel(LARGEST, scan, start, count)
+        elif norm == POWERS:
+            scan_panel(POWERS, scan, start, count)
+        else:
+            scan_panel(MISMATCHES, scan, start, count)
+    return 0
+
+
+cdef int scan_part(Workspace* workspace, const Part* any_order, Query** queries, Py_ssize_t count) except -1 nogil:
+    cdef Part part = any_order[0]
+    part.row_numbers = NULL
+    cdef Py_ssize_t item, n_left
+    cdef Py_ssize_t point_bytes = whole_lines(workspace.distance.point_width * sizeof(real))
+    cdef Py_ssize_t panel_bytes = workspace.distance.point_width * PANEL_STRIDE * sizeof(real)
+    if (count < FEWEST_QUERIES and workspace.distance.norm != POWERS) or panel_bytes > LARGEST_PANEL_BYTES:
+        for item in range(count):
+            verify_range(workspace, &part, queries[item], 0, part.rows.n_rows)
+        return 0
+
+    cdef Py_ssize_t capacity = min(3 * queries[0].nearest.k, part.rows.n_rows) + 128
+    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + point_bytes + shortlist_bytes(capacity)
+    cdef char* memory = reserve(
+        &workspace.search, whole_lines(panel_bytes) + point_bytes + count * (scanner_bytes + 64)
+    )
+    cdef Scanner* scanner
+    cdef Scan scan
+    scan.workspace = workspace
+    scan.part = &part
+    scan.panel = <real*>memset(carve(&memory, panel_bytes), 0, panel_bytes)
+    scan.active = <Scanner**>carve(&memory, count * sizeof(Scanner*))
+    scan.n_active = count
+    prepare_metric(workspace.distance, &scan.metric, <real*>carve(&memory, point_bytes))
+    for item in range(count):
+        scanner = scan.active[item] = <Scanner*>carve(&memory, sizeof(Scanner))
+        scanner.point = <real*>carve(&memory, point_bytes)
+        place_shortlist(&scanner.shortlist, &memory, capacity, False)
+        prepare_query(&scan.metric, queries[item].point, scanner.point, &scanner.shortlist.gauge)
+        begin(workspace.distance, &scanner.shortlist, queries[item], True)
+
+    while scan.n_active:
+        scan_all_panels(&scan)
+        n_left = 0
+        for item in range(scan.n_active):
+            scanner = scan.active[item]
+            if not conclude(workspace, &part, &scanner.shortlist):
+                begin(workspace.distance, &scanner.shortlist, scanner.shortlist.query, False)
+                scan.active[n_left] = scanner
+                n_left += 1
+        scan.n_active = n_left
+    return 0
+
+
+def install(size_t kernels):
+    (<Kernels*>kernels).lanes[sizeof(real) == 4].scan = scan_part

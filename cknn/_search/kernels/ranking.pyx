@@ -1,0 +1,139 @@
+"""Sort a nearest-k set by (distance, row), and keep the first k."""
+
+from libc.stdint cimport uint8_t, uint16_t, uint64_t
+from libc.string cimport memset
+
+from cknn._search.kernels.partition cimport partition
+from cknn._search.kernels.simd cimport (
+    LANES,
+    count_bits,
+    first_lanes,
+    real,
+    v_at_most,
+    v_load,
+    v_splat,
+    v_store,
+    vec,
+    vectors_for,
+)
+from cknn._search.nearest cimport is_after
+from cknn._search.structs cimport PADDING, Kernels, Nearest, Workspace
+from cknn._search.workspace cimport reserve, spend
+
+cdef enum:
+    # Counting ranks is quadratic but has no branches. It beats partitioning up to about here.
+    RANKED_VECTORS = 5
+    RANKED = RANKED_VECTORS * LANES
+
+
+cdef inline void sort_by_rank(real* distances, real* rows, Py_ssize_t count, Py_ssize_t n_vectors) noexcept nogil:
+    cdef real old_distances[RANKED]
+    cdef real old_rows[RANKED]
+    cdef uint8_t taken[RANKED]
+    cdef unsigned in_use[RANKED_VECTORS]
+    cdef Py_ssize_t item, vector, place, n_tied = 0
+    cdef vec distance
+    memset(taken, 0, RANKED)
+    for vector in range(n_vectors):
+        in_use[vector] = first_lanes(count - vector * LANES)
+        v_store(old_distances + vector * LANES, v_load(distances + vector * LANES))
+        v_store(old_rows + vector * LANES, v_load(rows + vector * LANES))
+    for item in range(count):
+        distance = v_splat(old_distances[item])
+        place = count
+        for vector in range(n_vectors):
+            place -= count_bits(v_at_most(distance, v_load(old_distances + vector * LANES)) & in_use[vector])
+        n_tied += taken[place]
+        distances[place + taken[place]] = old_distances[item]
+        rows[place + taken[place]] = old_rows[item]
+        taken[place] += 1
+    if n_tied:
+        order_ties(distances, rows, count)
+
+
+cdef void order_ties(const real* distances, real* rows, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t item, place
+    cdef real row
+    for item in range(1, count):
+        row = rows[item]
+        place = item
+        while place and is_after(distances[place - 1], rows[place - 1], distances[item], row):
+            rows[place] = rows[place - 1]
+            place -= 1
+        rows[place] = row
+
+
+cdef inline Py_ssize_t choose_pivot(
+    const real* distances, const real* rows, Py_ssize_t count, uint64_t* random
+) noexcept nogil:
+    """The median of three random pairs, one from each third."""
+    cdef Py_ssize_t picks[3]
+    cdef Py_ssize_t third
+    for third in range(3):
+        random[0] = random[0] * 6364136223846793005ULL + 1442695040888963407ULL
+        picks[third] = third * (count // 3) + ((random[0] >> 40) * (count // 3) >> 24)
+    cdef Py_ssize_t a = picks[0], b = picks[1], c = picks[2]
+    cdef bint a_after_b = is_after(distances[a], rows[a], distances[b], rows[b])
+    cdef bint b_after_c = is_after(distances[b], rows[b], distances[c], rows[c])
+    cdef bint a_after_c = is_after(distances[a], rows[a], distances[c], rows[c])
+    return picks[(a_after_b == b_after_c) + 2 * ((a_after_b != b_after_c) & (a_after_b == a_after_c))]
+
+
+cdef int sort_first(
+    Workspace* workspace, real* distances, real* rows, Py_ssize_t count, Py_ssize_t wanted, real* spare
+) except -1 nogil:
+    """A quicksort that leaves alone whatever falls past the first `wanted`."""
+    cdef uint16_t* goes_left = <uint16_t*>(spare + count + PADDING)
+    cdef uint64_t random = workspace.work
+    cdef Py_ssize_t pivot, vector, n_left
+    cdef vec pivot_distance, pivot_row, distance
+    cdef unsigned mask
+    while count > RANKED:
+        spend(workspace, count)
+        pivot = choose_pivot(distances, rows, count, &random)
+        pivot_distance = v_splat(distances[pivot])
+        pivot_row = v_splat(rows[pivot])
+        n_left = 0
+        for vector in range(count // LANES + 1):
+            distance = v_load(distances + vector * LANES)
+            mask = ~v_at_most(pivot_distance, distance) | v_at_most(v_load(rows + vector * LANES), pivot_row)
+            mask &= v_at_most(distance, pivot_distance) & first_lanes(count - vector * LANES)
+            goes_left[vector] = mask
+            n_left += count_bits(mask)
+        partition(distances, count, goes_left, spare)
+        partition(rows, count, goes_left, spare)
+        if n_left < wanted:
+            sort_first(workspace, distances + n_left, rows + n_left, count - n_left, wanted - n_left, spare)
+        count = n_left
+    sort_few(distances, rows, count)
+    return 0
+
+
+cdef inline void sort_few(real* distances, real* rows, Py_ssize_t count) noexcept nogil:
+    if count <= 2 * LANES:
+        sort_by_rank(distances, rows, count, 2)
+    else:
+        sort_by_rank(distances, rows, count, vectors_for(count))
+
+
+cdef int settle(Workspace* workspace, Nearest* nearest) except -1 nogil:
+    cdef Py_ssize_t size = nearest.size
+    cdef Py_ssize_t kept = min(size, nearest.k) if nearest.k else size
+    cdef real* spare
+    if size > 1 and not nearest.is_sorted:
+        if size <= RANKED:
+            sort_few(<real*>nearest.distances, <real*>nearest.rows, size)
+        else:
+            spare = <real*>reserve(&workspace.sorting, (size + PADDING) * (sizeof(real) + sizeof(uint16_t)))
+            sort_first(workspace, <real*>nearest.distances, <real*>nearest.rows, size, kept, spare)
+    nearest.is_sorted = True
+    nearest.size = kept
+    if nearest.k and kept == nearest.k:
+        nearest.ceiling_distance = nearest.distances[kept - 1]
+        nearest.ceiling_row = nearest.rows[kept - 1]
+        nearest.settle_at = kept + kept // 4 + 1
+    return 0
+
+
+def install(size_t kernels):
+    (<Kernels*>kernels).settle = settle

@@ -1,0 +1,243 @@
+# The rows that a filter has let through for one query, held back from the costly distance of record.
+#
+# A search passes a row while its lower bound is within `limit`. Waiting for true distances to lower
+# that limit would verify about k ln(n / k) rows, so the limit follows a *guess* at the k-th distance,
+# made from the filter's own estimates, and only the last survivors are verified.
+#
+# Nothing rests on the guess. Every row left out had a lower bound beyond it, so if the verified k-th
+# distance is within the guess, no row left out is a neighbour. If not, `conclude` says so, and the
+# search runs again without guessing.
+from libc.math cimport INFINITY, exp2, log2, pow, sin, sqrt
+
+from cknn._search.kernels.simd cimport (
+    LANES,
+    REAL_MAX,
+    count_bits,
+    first_lanes,
+    lane_int,
+    real,
+    v_at_most,
+    v_compress,
+    v_greatest,
+    v_least,
+    v_load,
+    v_max,
+    v_min,
+    v_numbers,
+    v_splat,
+    v_store,
+    v_sub,
+    v_vacancy,
+    vec,
+    vectors_for,
+)
+from cknn._search.nearest cimport VERIFY_BATCH, forget, is_excluded, refresh, row_at, verify
+from cknn._search.structs cimport (
+    COSINE,
+    HAMMING,
+    HAVERSINE,
+    POWERS,
+    SQEUCLIDEAN,
+    SQUARES,
+    Distance,
+    Norm,
+    Part,
+    Query,
+    Workspace,
+)
+from cknn._search.workspace cimport carve, whole_lines
+
+cdef enum:
+    LARGEST_BATCH = 144  # the most that a search may add between two calls of `review`
+    BISECTIONS = 14
+
+
+cdef struct Gauge:
+    # How a filter's bounds relate to the radius of a ball around the query's point.
+    Norm form  # SQUARES: a bound is a squared length. POWERS: its base-2 logarithm. Otherwise a length.
+    double p
+    double unit
+    double slack  # the absolute error of a length, in units
+    double stretch  # 1 + the relative error
+    double floor  # the absolute error of a bound, from underflow
+
+
+cdef struct Shortlist:
+    real limit
+    real* bounds
+    real* estimates  # may be `bounds` itself
+    lane_int* positions
+    Py_ssize_t size
+    Py_ssize_t review_at
+    Py_ssize_t capacity
+    Py_ssize_t wanted  # 0 when not guessing
+    Py_ssize_t n_verified
+    double guess
+    Gauge gauge
+    Query* query
+
+
+cdef inline double true_radius(const Distance* distance, const Query* query) noexcept nogil:
+    """How far from the query's point a row's can lie if the row is still wanted."""
+    cdef double ceiling = query.nearest.ceiling_distance
+    if distance.kind == SQEUCLIDEAN:
+        return sqrt(ceiling + 1e-300)
+    if distance.kind == COSINE:
+        return sqrt(2 * ceiling)
+    if distance.kind == HAVERSINE:
+        return 2 * sin(0.5 * ceiling) if ceiling < 3 else INFINITY
+    return ceiling * distance.total_weight if distance.kind == HAMMING else ceiling
+
+
+cdef inline double widened(const Gauge* gauge, double length) noexcept nogil:
+    if gauge.p < 1 and gauge.slack:
+        # Below p = 1, the triangle inequality holds for the p-th powers of lengths.
+        return pow(pow(length, gauge.p) + pow(gauge.slack, gauge.p), 1 / gauge.p) * gauge.stretch
+    return (length + gauge.slack) * gauge.stretch
+
+
+cdef inline void update_limit(const Distance* distance, Shortlist* shortlist) noexcept nogil:
+    cdef const Gauge* gauge = &shortlist.gauge
+    cdef double limit = widened(gauge, min(shortlist.guess, true_radius(distance, shortlist.query) * gauge.unit))
+    limit = (limit * limit if gauge.form == SQUARES else limit) + gauge.floor
+    if gauge.form == POWERS:
+        limit = log2(limit)
+    # Bounds are capped at REAL_MAX, which leaves infinity to mark what is vacant or done.
+    shortlist.limit = limit if limit < REAL_MAX else REAL_MAX
+
+
+cdef inline Py_ssize_t shortlist_bytes(Py_ssize_t capacity) noexcept nogil:
+    return 3 * whole_lines((capacity + LARGEST_BATCH + 2 * LANES) * sizeof(real))
+
+
+cdef inline void place_shortlist(
+    Shortlist* shortlist, char** memory, Py_ssize_t capacity, bint own_estimates
+) noexcept nogil:
+    cdef Py_ssize_t size = shortlist_bytes(capacity) // 3
+    shortlist.capacity = capacity
+    shortlist.bounds = <real*>carve(memory, size)
+    shortlist.positions = <lane_int*>carve(memory, size)
+    shortlist.estimates = <real*>carve(memory, size) if own_estimates else shortlist.bounds
+
+
+cdef inline void begin(const Distance* distance, Shortlist* shortlist, Query* query, bint guessing) noexcept nogil:
+    """Start a search. The gauge must be set."""
+    shortlist.query = query
+    shortlist.size = 0
+    shortlist.n_verified = 0
+    shortlist.guess = INFINITY
+    shortlist.wanted = 0
+    if guessing and query.nearest.k and query.nearest.floor_distance < 0:
+        shortlist.wanted = query.nearest.k + (query.nearest.skipped_row >= 0)
+    shortlist.review_at = min(shortlist.wanted if shortlist.wanted else VERIFY_BATCH, shortlist.capacity)
+    update_limit(distance, shortlist)
+
+
+cdef inline void add(Shortlist* shortlist, Py_ssize_t size, vec bounds, unsigned mask, Py_ssize_t first) noexcept nogil:
+    """Write the chosen lanes at `size`. The caller keeps the count in a register, and stores it."""
+    v_store(shortlist.bounds + size, v_compress(bounds, mask))
+    v_store(<real*>shortlist.positions + size, v_compress(v_numbers(first), mask))
+
+
+cdef inline real covering_value(real* values, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
+    """A value that at least `wanted` of the values do not exceed, and not many more."""
+    cdef Py_ssize_t last = vectors_for(count) - 1
+    cdef Py_ssize_t vector, covered = count
+    v_store(values + count, v_splat(INFINITY))
+    cdef vec lows = v_load(values + last * LANES)
+    cdef vec highs = v_min(lows, v_sub(v_splat(0), v_vacancy(count - last * LANES)))
+    for vector in range(last):
+        lows = v_min(lows, v_load(values + vector * LANES))
+        highs = v_max(highs, v_load(values + vector * LANES))
+    cdef real low = v_least(lows)
+    if wanted == 1:
+        return low
+    cdef real high = v_greatest(highs), middle
+    for _ in range(BISECTIONS):
+        if <size_t>(covered - wanted) <= <size_t>wanted // 8:
+            break
+        middle = <real>0.5 * low + <real>0.5 * high
+        covered = 0
+        for vector in range(last + 1):
+            covered += count_bits(v_at_most(v_load(values + vector * LANES), v_splat(middle)))
+        low = middle if covered < wanted else low
+        high = high if covered < wanted else middle
+    return high
+
+
+cdef inline void drop_beyond_limit(Shortlist* shortlist) noexcept nogil:
+    cdef Py_ssize_t vector, start, kept = 0, size = shortlist.size
+    cdef vec limit = v_splat(shortlist.limit)
+    cdef real* bounds = shortlist.bounds
+    cdef real* estimates = shortlist.estimates
+    cdef real* positions = <real*>shortlist.positions
+    cdef unsigned mask
+    for vector in range(vectors_for(size)):
+        start = vector * LANES
+        mask = v_at_most(v_load(bounds + start), limit) & first_lanes(size - start)
+        if estimates != bounds:
+            v_store(estimates + kept, v_compress(v_load(estimates + start), mask))
+        v_store(bounds + kept, v_compress(v_load(bounds + start), mask))
+        v_store(positions + kept, v_compress(v_load(positions + start), mask))
+        kept += count_bits(mask)
+    shortlist.size = kept
+
+
+cdef inline void lower_guess(const Distance* distance, const Part* part, Shortlist* shortlist) noexcept nogil:
+    cdef Py_ssize_t item
+    if shortlist.query.nearest.excluded != NULL:
+        for item in range(shortlist.size):
+            if is_excluded(&shortlist.query.nearest, row_at(part, shortlist.positions[item])):
+                shortlist.bounds[item] = INFINITY
+        drop_beyond_limit(shortlist)
+    if shortlist.size < shortlist.wanted:
+        return
+    cdef double length = covering_value(shortlist.estimates, shortlist.size, shortlist.wanted)
+    if shortlist.gauge.form == SQUARES:
+        length = sqrt(length + shortlist.gauge.floor)
+    elif shortlist.gauge.form == POWERS:
+        length = exp2(length)
+    shortlist.guess = min(shortlist.guess, widened(&shortlist.gauge, length))
+    update_limit(distance, shortlist)
+    drop_beyond_limit(shortlist)
+
+
+cdef inline int verify_all(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
+    cdef Py_ssize_t positions[VERIFY_BATCH]
+    cdef Py_ssize_t item, count, done = 0
+    while done < shortlist.size:
+        count = min(shortlist.size - done, <Py_ssize_t>VERIFY_BATCH)
+        for item in range(count):
+            positions[item] = shortlist.positions[done + item]
+        verify(workspace, part, shortlist.query, positions, count)
+        done += count
+    shortlist.n_verified += done
+    shortlist.size = 0
+    return 0
+
+
+cdef inline int review(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
+    """To be called once `size` reaches `review_at`: lower the limit, and make room."""
+    if shortlist.wanted:
+        lower_guess(workspace.distance, part, shortlist)
+    if not shortlist.wanted or 4 * shortlist.size > 3 * shortlist.capacity:
+        verify_all(workspace, part, shortlist)
+        refresh(workspace, &shortlist.query.nearest)
+        update_limit(workspace.distance, shortlist)
+    if shortlist.wanted:
+        shortlist.review_at = min(max(shortlist.size * 3 // 2 + 1, shortlist.wanted), shortlist.capacity)
+    return 0
+
+
+cdef inline bint conclude(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
+    """Verify what is left. False if the guess was too low, and the part must be searched again."""
+    cdef Query* query = shortlist.query
+    if shortlist.wanted and shortlist.size > shortlist.wanted + (shortlist.wanted >> 2) + 2:
+        lower_guess(workspace.distance, part, shortlist)
+    verify_all(workspace, part, shortlist)
+    if query.nearest.k:
+        workspace.kernels.settle(workspace, &query.nearest)
+    if true_radius(workspace.distance, query) * shortlist.gauge.unit <= shortlist.guess:
+        return True
+    forget(&query.nearest, part)
+    return False

@@ -1,0 +1,84 @@
+# The operations of simd.h. `real` is float or double, as the module was compiled.
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+
+cdef extern from "simd.h" nogil:
+    # Declared narrow, so that Cython makes double of any mix with a double.
+    ctypedef float real
+    ctypedef int lane_int  # as wide as real
+    ctypedef struct vec:  # LANES reals
+        pass
+    ctypedef struct ivec:  # for float lanes only: in each lane, four bytes or one 32-bit sum
+        pass
+
+    enum:
+        LANES
+        LANES_LOG2  # for constant expressions, where Cython would pass // on to C as a comment
+        ALL_LANES
+        EXPONENT_BIAS
+        TILE_QUERIES  # the register tile of the byte scan
+        TILE_VECTORS
+        QUERY_CODE_LIMIT  # the largest query code that b_dot takes
+        ROW_BIAS  # what b_dot needs added to each row code
+    const real REAL_MAX, REAL_MIN, REAL_EPSILON
+
+    void prefetch(const void* address)
+    int count_bits(unsigned mask)  # of a mask of LANES bits
+    int lowest_bit(unsigned mask)
+
+    vec v_load(const real* source)
+    void v_store(real* target, vec a)
+    void v_store_first(real* target, vec a, int count)
+    vec v_splat(real value)
+    vec v_numbers(lane_int first)  # the bit patterns of first, first + 1, ...
+    vec v_add(vec a, vec b)
+    vec v_sub(vec a, vec b)
+    vec v_mul(vec a, vec b)
+    vec v_div(vec a, vec b)
+    vec v_fma(vec a, vec b, vec c)  # a * b + c, rounded once or twice: for bounds only
+    vec v_min(vec a, vec b)
+    vec v_max(vec a, vec b)
+    vec v_abs(vec a)
+    vec v_sqrt(vec a)
+    vec v_and(vec a, vec b)
+    vec v_or(vec a, vec b)
+    vec v_shift_down(vec a)  # the bits, by the width of the mantissa
+    vec v_shift_up(vec a)
+    unsigned v_at_most(vec a, vec b)  # one bit a lane
+    vec v_compress(vec a, unsigned mask)  # the chosen lanes first, in order
+    real v_least(vec a)
+    real v_greatest(vec a)
+    real v_total(vec a)
+
+    ivec b_load(const void* source)
+    ivec b_splat(int32_t word)
+    ivec b_min(ivec a, ivec b)  # of unsigned bytes, as are the next two
+    ivec b_max(ivec a, ivec b)
+    ivec b_gap(ivec a, ivec b)
+    ivec b_dot(ivec sums, ivec rows, ivec query)  # adds each lane's four products
+    ivec b_accumulate(ivec sums, ivec a)  # adds each lane's four bytes
+    ivec b_largest(ivec a)  # each lane's largest byte
+    vec b_to_real(ivec sums)
+
+
+cdef inline Py_ssize_t vectors_for(Py_ssize_t count) noexcept nogil:
+    return <size_t>(count + LANES - 1) // LANES
+
+
+cdef inline unsigned first_lanes(Py_ssize_t count) noexcept nogil:
+    """The mask of the first `count` lanes, for any count."""
+    return (1u << min(max(count, 0), <Py_ssize_t>LANES)) - 1
+
+
+cdef inline vec v_round(vec a) noexcept nogil:
+    """The nearest whole numbers, for values of up to a few million."""
+    cdef vec no_fraction_bits = v_splat(1.5 / REAL_EPSILON)
+    return v_sub(v_add(a, no_fraction_bits), no_fraction_bits)
+
+
+cdef inline vec v_vacancy(Py_ssize_t count) noexcept nogil:
+    """-inf in the first `count` lanes and +inf in the rest, to take those out of a minimum."""
+    cdef vec whole = v_splat(1 / REAL_EPSILON)
+    cdef vec lane_numbers = v_sub(v_or(v_numbers(0), whole), whole)
+    return v_mul(v_sub(lane_numbers, v_splat(count - 0.5)), v_splat(INFINITY))

@@ -1,0 +1,297 @@
+"""Build the KD-tree: split in two again and again, and gather up to 16 of the pieces under each node."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint16_t
+from libc.string cimport memset
+
+from cknn._search.kernels.partition cimport partition
+from cknn._search.kernels.simd cimport (
+    LANES,
+    count_bits,
+    first_lanes,
+    lane_int,
+    real,
+    v_at_most,
+    v_greatest,
+    v_least,
+    v_load,
+    v_max,
+    v_min,
+    v_splat,
+    v_sub,
+    v_vacancy,
+    vec,
+    vectors_for,
+)
+from cknn._search.structs cimport (
+    DEEPEST_LEAF,
+    DUPLICATES,
+    FAN_OUT,
+    LEAF,
+    PADDING,
+    SMALLEST_LEAF,
+    Distance,
+    Kernels,
+    Node,
+    Tree,
+    Workspace,
+)
+from cknn._search.workspace cimport reserve, spend
+
+cdef enum:
+    MEDIAN_SAMPLE = 31
+    BISECTIONS = 18
+    # From here on ranges are halved as they lie, so 2^31 rows end above DEEPEST_LEAF.
+    DEEPEST_CHOSEN_SPLIT = DEEPEST_LEAF - 32
+
+
+cdef struct Builder:
+    Workspace* workspace
+    Tree* tree
+    Py_ssize_t width
+    lane_int* numbers  # the row at each position, as wide as a value so that it moves like a column
+    real* spare
+    uint16_t* goes_left
+    char* nodes
+    Py_ssize_t n_nodes
+
+
+cdef struct Child:
+    int start
+    int count
+    int node  # its number, or else -1
+    int link  # what kind of leaf it is
+
+
+cdef struct Cut:
+    const real* values
+    real low
+    real high
+
+
+cdef inline real* column_at(const Tree* tree, Py_ssize_t column, Py_ssize_t position) noexcept nogil:
+    return <real*>tree.columns + column * tree.stride + position
+
+
+cdef inline bint find_widest(
+    const Builder* builder, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_vectors, Cut* cut
+) noexcept nogil:
+    """The column that spreads most over `n_vectors` evenly spaced vectors. False if none varies."""
+    cdef const double* scales = builder.workspace.distance.scales
+    cdef Py_ssize_t step = (count - LANES + n_vectors - 2) // (n_vectors - 1)
+    cdef Py_ssize_t column, vector
+    cdef double spread, widest = -1
+    cdef const real* values
+    cdef vec lows, highs
+    cdef real low, high
+    for column in range(builder.width):
+        values = column_at(builder.tree, column, start)
+        lows = highs = v_load(values)
+        for vector in range(1, n_vectors):
+            lows = v_min(lows, v_load(values + min(vector * step, count - LANES)))
+            highs = v_max(highs, v_load(values + min(vector * step, count - LANES)))
+        low = v_least(lows)
+        high = v_greatest(highs)
+        spread = <double>high - low
+        if scales != NULL:
+            spread = min(spread, 1e300) * scales[column]
+        if (spread > widest) & (high > low):
+            widest = spread
+            cut[0] = Cut(values, low, high)
+    return widest >= 0
+
+
+cdef real sample_median(const Cut* cut, Py_ssize_t count) noexcept nogil:
+    """Near the median, but below the column's highest value so that something goes right."""
+    cdef real sample[MEDIAN_SAMPLE]
+    cdef Py_ssize_t item, other, n_smaller
+    cdef real median = cut.low
+    for item in range(MEDIAN_SAMPLE):
+        sample[item] = cut.values[item * count // MEDIAN_SAMPLE]
+    for item in range(MEDIAN_SAMPLE):
+        n_smaller = 0
+        for other in range(MEDIAN_SAMPLE):
+            n_smaller += sample[other] < sample[item]
+        if n_smaller <= MEDIAN_SAMPLE // 2 and sample[item] < cut.high:
+            median = max(median, sample[item])
+    return median
+
+
+cdef inline Py_ssize_t mark_left(Builder* builder, const real* values, Py_ssize_t count, real pivot) noexcept nogil:
+    cdef Py_ssize_t vector, n_left = 0, n_whole = <size_t>count // LANES
+    cdef uint16_t* goes_left = builder.goes_left
+    cdef unsigned mask
+    for vector in range(n_whole):
+        mask = v_at_most(v_load(values + vector * LANES), v_splat(pivot))
+        goes_left[vector] = mask
+        n_left += count_bits(mask)
+    mask = v_at_most(v_load(values + n_whole * LANES), v_splat(pivot)) & first_lanes(count - n_whole * LANES)
+    goes_left[n_whole] = mask
+    return n_left + count_bits(mask)
+
+
+cdef Py_ssize_t mark_whole_leaves(
+    Builder* builder, const Cut* cut, Py_ssize_t count, Py_ssize_t about
+) noexcept nogil:
+    """A whole number of leaves near `about`, with as near that many marked as bisection finds."""
+    cdef Py_ssize_t size = builder.tree.leaf_size
+    cdef Py_ssize_t n_left = min(max((about + size // 2) // size, 1), (count - 1) // size) * size
+    cdef Py_ssize_t n_marked
+    cdef real low = cut.low, high = cut.high, middle
+    for _ in range(BISECTIONS):
+        middle = <real>0.5 * low + <real>0.5 * high
+        n_marked = mark_left(builder, cut.values, count, middle)
+        if n_marked == n_left:
+            break
+        low = middle if n_marked < n_left else low
+        high = high if n_marked < n_left else middle
+    return n_left
+
+
+cdef Py_ssize_t split_range(Builder* builder, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+    """Reorder a range into two, and return the size of the first: 0 if all its points are the same."""
+    cdef Py_ssize_t n_sampled = (64 if count < 2048 else 256) // LANES
+    cdef Py_ssize_t column, n_left
+    cdef Cut cut = Cut(NULL, 0, 0)
+    if not find_widest(builder, start, count, n_sampled, &cut):
+        if not find_widest(builder, start, count, vectors_for(count) + 1, &cut):
+            return 0
+
+    # The middle of the range gives compact boxes, and falls in the gaps between clusters.
+    n_left = mark_left(builder, cut.values, count, <real>0.5 * cut.low + <real>0.5 * cut.high)
+    if builder.tree.full_leaves:
+        n_left = mark_whole_leaves(builder, &cut, count, min(max(n_left, count // 4), count - count // 4))
+    elif min(n_left, count - n_left) < count // 8 + SMALLEST_LEAF:
+        n_left = mark_left(builder, cut.values, count, sample_median(&cut, count))
+        if min(n_left, count - n_left) < SMALLEST_LEAF:
+            # Boxes are measured from the points, so any split is a correct one.
+            return count // 2
+
+    for column in range(builder.width):
+        partition(column_at(builder.tree, column, start), count, builder.goes_left, builder.spare)
+        spend(builder.workspace, count >> 2)
+    partition(<real*>builder.numbers + start, count, builder.goes_left, builder.spare)
+    return n_left
+
+
+cdef inline void store_range(real* box, const real* lows, const real* highs, Py_ssize_t count) noexcept nogil:
+    cdef vec least = v_splat(INFINITY), greatest = v_splat(-INFINITY), vacancy
+    cdef Py_ssize_t vector
+    for vector in range(vectors_for(count)):
+        vacancy = v_vacancy(min(count - vector * LANES, <Py_ssize_t>LANES))
+        least = v_min(least, v_max(v_load(lows + vector * LANES), vacancy))
+        greatest = v_max(greatest, v_min(v_load(highs + vector * LANES), v_sub(v_splat(0), vacancy)))
+    box[0] = v_least(least)
+    box[FAN_OUT] = v_greatest(greatest)
+
+
+cdef inline real* boxes_of(const Node* node, Py_ssize_t column) noexcept nogil:
+    return <real*>(node + 1) + 2 * FAN_OUT * column
+
+
+cdef void adopt(const Distance* distance, const Tree* tree, char* parent, const char* child) noexcept nogil:
+    """Make a finished node the next child of `parent`, which lies after it in the same array."""
+    cdef Node* node = <Node*>parent
+    cdef const Node* inner = <const Node*>child
+    cdef Py_ssize_t column, slot = node.n_children, last = inner.n_children - 1
+    node.start[slot] = inner.start[0]
+    node.count[slot] = inner.start[last] + inner.count[last] - inner.start[0]
+    node.link[slot] = (parent - child) // tree.node_bytes
+    node.n_children += 1
+    for column in range(distance.point_width):
+        store_range(boxes_of(node, column) + slot, boxes_of(inner, column), boxes_of(inner, column) + FAN_OUT, last + 1)
+
+
+cdef void adopt_leaf(Builder* builder, Node* node, const Child* leaf) noexcept nogil:
+    cdef Py_ssize_t column, position, slot = node.n_children
+    cdef const real* values
+    node.start[slot] = leaf.start
+    node.count[slot] = leaf.count
+    node.link[slot] = leaf.link
+    node.n_children += 1
+    for column in range(builder.width):
+        values = column_at(builder.tree, column, leaf.start)
+        store_range(boxes_of(node, column) + slot, values, values, leaf.count)
+
+
+cdef void close_node(Builder* builder, Child* children, Py_ssize_t n_children) noexcept nogil:
+    """Put the children under a new node, which takes the first one's place."""
+    cdef Py_ssize_t item, node_bytes = builder.tree.node_bytes
+    cdef char* node = builder.nodes + builder.n_nodes * node_bytes
+    memset(node, 0, node_bytes)
+    for item in range(n_children):
+        if children[item].node < 0:
+            adopt_leaf(builder, <Node*>node, &children[item])
+        else:
+            adopt(builder.workspace.distance, builder.tree, node, builder.nodes + children[item].node * node_bytes)
+    children[0].node = builder.n_nodes
+    builder.n_nodes += 1
+
+
+cdef Py_ssize_t build_range(
+    Builder* builder, Py_ssize_t start, Py_ssize_t count, int depth, Child* children
+) except -1 nogil:
+    """Build a range, and return the at most FAN_OUT subtrees that cover it. Nodes get 9 or more."""
+    cdef Child right[FAN_OUT]
+    cdef Py_ssize_t item, n_left = 0, n_first, n_second
+    cdef bint is_leaf = count <= builder.tree.leaf_size
+    if not is_leaf and depth < DEEPEST_CHOSEN_SPLIT:
+        n_left = split_range(builder, start, count)
+    elif not is_leaf:
+        n_left = max(count // builder.tree.leaf_size // 2, 1) * builder.tree.leaf_size
+    if n_left == 0:
+        children[0] = Child(start, count, -1, LEAF if is_leaf else DUPLICATES)
+        return 1
+
+    n_first = build_range(builder, start, n_left, depth + 1, children)
+    n_second = build_range(builder, start + n_left, count - n_left, depth + 1, right)
+    while n_first + n_second > FAN_OUT:
+        if n_first >= n_second:
+            close_node(builder, children, n_first)
+            n_first = 1
+        else:
+            close_node(builder, right, n_second)
+            n_second = 1
+    for item in range(n_second):
+        children[n_first + item] = right[item]
+    return n_first + n_second
+
+
+cdef int begin_building(Builder* builder, Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t count) except -1 nogil:
+    builder.workspace = workspace
+    builder.tree = tree
+    builder.width = workspace.distance.point_width
+    builder.numbers = <lane_int*>numbers
+    builder.spare = <real*>reserve(&workspace.search, (count + PADDING) * (sizeof(real) + 1))
+    builder.goes_left = <uint16_t*>(builder.spare + count + PADDING)
+    return 0
+
+
+cdef Py_ssize_t split(
+    Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop
+) except -1 nogil:
+    cdef Builder builder
+    begin_building(&builder, workspace, tree, numbers, stop - start)
+    return start + split_range(&builder, start, stop - start)
+
+
+cdef Py_ssize_t grow(
+    Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes
+) except -1 nogil:
+    """Build a subtree into `nodes`, its root last, and return their count."""
+    cdef Child children[FAN_OUT]
+    cdef Builder builder
+    cdef Py_ssize_t position
+    begin_building(&builder, workspace, tree, numbers, stop - start)
+    builder.nodes = nodes
+    builder.n_nodes = 0
+    close_node(&builder, children, build_range(&builder, start, stop - start, 0, children))
+    for position in range(start, stop):
+        tree.row_numbers[position] = builder.numbers[position]
+    return builder.n_nodes
+
+
+def install(size_t kernels):
+    (<Kernels*>kernels).lanes[sizeof(real) == 4].split = split
+    (<Kernels*>kernels).lanes[sizeof(real) == 4].grow = grow
+    (<Kernels*>kernels).lanes[sizeof(real) == 4].adopt = adopt

@@ -1,0 +1,124 @@
+# The nearest-k set. Every search, every part of a grown index and every merge ends in `offer`.
+#
+# Pairs are appended unsorted, and `settle` sorts them and keeps k. The filters leave few more than k
+# to offer, so most queries settle once, which is much cheaper than a heap's unpredictable branches.
+from cpython.mem cimport PyMem_RawRealloc
+from libc.math cimport INFINITY
+
+from cknn._search.structs cimport PADDING, Nearest, Part, Query, Workspace
+from cknn._search.workspace cimport out_of_memory
+
+
+cdef enum:
+    VERIFY_BATCH = 64
+
+
+cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
+    return k + k // 2 + 32
+
+
+cdef inline void reset(Nearest* nearest, double radius) noexcept nogil:
+    nearest.size = 0
+    nearest.settle_at = nearest.k
+    nearest.is_sorted = True
+    nearest.floor_distance = -INFINITY
+    nearest.floor_row = 0
+    nearest.ceiling_distance = radius
+    nearest.ceiling_row = INFINITY
+    nearest.skipped_row = -1
+
+
+cdef inline bint is_after(double distance, double row, double other_distance, double other_row) noexcept nogil:
+    return (distance > other_distance) | ((distance == other_distance) & (row > other_row))
+
+
+cdef inline bint is_too_far(const Nearest* nearest, double distance, Py_ssize_t row) noexcept nogil:
+    return is_after(distance, row, nearest.ceiling_distance, nearest.ceiling_row)
+
+
+cdef inline bint is_excluded(const Nearest* nearest, Py_ssize_t row) noexcept nogil:
+    return nearest.excluded != NULL and nearest.excluded[row]
+
+
+cdef inline int enlarge(double** values, Py_ssize_t capacity) except -1 nogil:
+    cdef void* enlarged = PyMem_RawRealloc(values[0], (capacity + PADDING) * sizeof(double))
+    if enlarged == NULL:
+        out_of_memory()
+    values[0] = <double*>enlarged
+    return 0
+
+
+cdef inline int make_room(Workspace* workspace, Nearest* nearest) except -1 nogil:
+    if nearest.k:
+        return workspace.kernels.settle(workspace, nearest)
+    cdef Py_ssize_t capacity = capacity_for(nearest.capacity)
+    enlarge(&nearest.distances, capacity)
+    enlarge(&nearest.rows, capacity)
+    nearest.capacity = capacity
+    return 0
+
+
+cdef inline int offer(Workspace* workspace, Nearest* nearest, double distance, Py_ssize_t row) except -1 nogil:
+    if is_excluded(nearest, row):
+        return 0
+    if nearest.size == nearest.capacity:
+        make_room(workspace, nearest)
+    nearest.distances[nearest.size] = distance
+    nearest.rows[nearest.size] = row
+    cdef bint wanted = (
+        (not is_too_far(nearest, distance, row))
+        & is_after(distance, row, nearest.floor_distance, nearest.floor_row)
+        & (row != nearest.skipped_row)
+    )
+    nearest.size += wanted
+    nearest.is_sorted &= not wanted
+    return 0
+
+
+cdef inline int refresh(Workspace* workspace, Nearest* nearest) except -1 nogil:
+    """Lower the ceiling, if enough has been offered to pay for it."""
+    if nearest.k and nearest.size >= nearest.settle_at:
+        workspace.kernels.settle(workspace, nearest)
+    return 0
+
+
+cdef inline void forget(Nearest* nearest, const Part* part) noexcept nogil:
+    """Drop a part's rows so that it can be searched again. The ceiling stays true, and stays."""
+    cdef Py_ssize_t item, kept = 0
+    for item in range(nearest.size):
+        nearest.distances[kept] = nearest.distances[item]
+        nearest.rows[kept] = nearest.rows[item]
+        kept += nearest.rows[item] < part.first_row
+    nearest.size = kept
+
+
+cdef inline Py_ssize_t row_at(const Part* part, Py_ssize_t position) noexcept nogil:
+    if part.row_numbers != NULL:
+        return part.first_row + part.row_numbers[position]
+    return part.first_row + position
+
+
+cdef inline int verify(
+    Workspace* workspace, const Part* part, Query* query, const Py_ssize_t* positions, Py_ssize_t count
+) except -1 nogil:
+    """Offer up to VERIFY_BATCH rows at their distance of record."""
+    cdef double distances[VERIFY_BATCH]
+    cdef Py_ssize_t item
+    workspace.kernels.measure(workspace, part, query, positions, count, distances)
+    for item in range(count):
+        offer(workspace, &query.nearest, distances[item], row_at(part, positions[item]))
+    return 0
+
+
+cdef inline int verify_range(
+    Workspace* workspace, const Part* part, Query* query, Py_ssize_t start, Py_ssize_t stop
+) except -1 nogil:
+    cdef Py_ssize_t positions[VERIFY_BATCH]
+    cdef Py_ssize_t item, count
+    while start < stop:
+        count = min(stop - start, <Py_ssize_t>VERIFY_BATCH)
+        for item in range(count):
+            positions[item] = start + item
+        verify(workspace, part, query, positions, count)
+        start += count
+    return refresh(workspace, &query.nearest)

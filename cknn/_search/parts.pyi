@@ -1,0 +1,58 @@
+from collections.abc import Iterable
+
+import numpy as np
+
+from cknn._search.levels import Level
+from cknn._search.metric import Metric
+from cknn._search.workspace import Cancellation
+
+LAYOUT: dict[str, int]
+
+def as_readable(array: np.ndarray) -> np.ndarray: ...
+def copy_rows(level: Level, metric: Metric, source: np.ndarray, target: np.ndarray) -> bool: ...
+def points_of(level: Level, metric: Metric, rows: np.ndarray) -> np.ndarray: ...
+
+class Segment:
+    metric: Metric
+    level: Level
+    rows: np.ndarray
+    shape: tuple[int, int]
+    dtype: np.dtype
+    nanoseconds_per_query: float
+    def __len__(self) -> int: ...
+    def __getitem__(self, span: slice, /) -> np.ndarray: ...
+
+class TreeSegment(Segment):
+    columns: np.ndarray
+    node_bytes: int
+    leaf_size: int
+    def __init__(
+        self,
+        level: Level,
+        metric: Metric,
+        columns: np.ndarray,
+        rows: np.ndarray | None,
+        leaf_size: int,
+        full_leaves: bool,
+    ) -> None: ...
+    def split(self, numbers: np.ndarray, start: int, stop: int, cancellation: Cancellation) -> int: ...
+    def grow(
+        self, numbers: np.ndarray, start: int, stop: int, nodes: np.ndarray, cancellation: Cancellation
+    ) -> np.ndarray: ...
+    def crown(self, nodes: np.ndarray, subtree_roots: Iterable[int]) -> None: ...
+
+class ScanSegment(Segment):
+    outline: TreeSegment | None
+    panel_bytes: int
+    def __init__(self, level: Level, metric: Metric, rows: np.ndarray, float32_lanes: bool) -> None: ...
+    def calibrate(
+        self,
+        centre: np.ndarray,
+        scales: np.ndarray,
+        unit: float,
+        typical_norm: float,
+        axes: np.ndarray | None,
+    ) -> None: ...
+    def sketch(self, rows: np.ndarray, out: np.ndarray, cancellation: Cancellation) -> None: ...
+    def use_panels(self, panels: np.ndarray, outline: TreeSegment | None) -> None: ...
+    def pack(self, start: int, stop: int, cancellation: Cancellation) -> None: ...

@@ -1,0 +1,230 @@
+"""The objects that own a run of training rows and its search structure.
+
+tree.py and scan.py allocate the arrays and share the building among threads. After that a segment
+never changes.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from cknn._search.matrix cimport read_point
+from cknn._search.structs cimport (
+    FAN_OUT,
+    NO_NORM,
+    SKETCH_WIDTH,
+    SMALLEST_LEAF,
+    LaneKernels,
+    Matrix,
+    Node,
+    Workspace,
+)
+from cknn._search.unfiltered cimport scan_unfiltered
+from cknn._search.views cimport matrix_of, readable, vector_data
+from cknn._search.workspace cimport close_workspace, open_workspace
+
+cnp.import_array()
+
+LAYOUT = {"fan_out": FAN_OUT, "sketch_width": SKETCH_WIDTH, "smallest_leaf": SMALLEST_LEAF}
+
+
+cdef class Session:
+    """A workspace for the length of one method."""
+
+    cdef Workspace workspace
+
+    def __cinit__(self, Level level, Metric metric, Cancellation cancellation):
+        open_workspace(&self.workspace, &level.kernels, &metric.distance, cancellation)
+
+    def __dealloc__(self):
+        close_workspace(&self.workspace)
+
+
+def as_readable(cnp.ndarray array):
+    return readable(array)
+
+
+def copy_rows(Level level, Metric metric, cnp.ndarray source, cnp.ndarray target):
+    """Whether every value is allowed, and is the same in the target's type."""
+    source = readable(source)
+    cdef Matrix source_matrix = matrix_of(source), target_matrix = matrix_of(target)
+    cdef bint kept
+    with nogil:
+        kept = level.kernels.copy_rows(&metric.distance, &source_matrix, &target_matrix)
+    return kept
+
+
+def points_of(Level level, Metric metric, cnp.ndarray rows):
+    """The rows as filters see them."""
+    rows = readable(rows)
+    cdef Matrix matrix = matrix_of(rows)
+    cdef Session session = Session(level, metric, None)
+    cdef Py_ssize_t row, width = metric.distance.point_width
+    points = np.empty((matrix.n_rows, width))
+    cdef double* out = <double*>cnp.PyArray_DATA(points)
+    with nogil:
+        for row in range(matrix.n_rows):
+            memcpy(out + row * width, read_point(&session.workspace, &matrix, row), width * sizeof(double))
+    return points
+
+
+cdef class Segment:
+    def __init__(self, Level level, Metric metric, cnp.ndarray rows):
+        self.level = level
+        self.metric = metric
+        self.rows = rows
+        self.kept_alive = []
+        self.part.rows = matrix_of(rows)
+
+    def __len__(self):
+        return self.part.rows.n_rows
+
+    @property
+    def shape(self):
+        return self.part.rows.n_rows, self.part.rows.n_columns
+
+    @property
+    def dtype(self):
+        return self.rows.dtype
+
+    def __getitem__(self, slice span):
+        """A run of rows, in the order that they came in."""
+        cdef Py_ssize_t start, stop
+        start, stop, _ = span.indices(len(self))
+        if not self.part.rows_in_leaf_order:
+            return self.rows[start:stop]
+        found = np.empty((stop - start, self.part.rows.n_columns), self.rows.dtype)
+        cdef char* out = <char*>cnp.PyArray_DATA(found)
+        with nogil:
+            if self.part.float32_lanes:
+                restore_order(&self.part, start, stop, <float*>out)
+            else:
+                restore_order(&self.part, start, stop, <double*>out)
+        return found
+
+
+ctypedef fused lane_type:
+    float
+    double
+
+
+cdef void restore_order(const Part* part, Py_ssize_t start, Py_ssize_t stop, lane_type* out) noexcept nogil:
+    cdef const lane_type* columns = <const lane_type*>part.tree.columns
+    cdef Py_ssize_t position, column, row, width = part.rows.n_columns
+    for position in range(part.rows.n_rows):
+        row = part.row_numbers[position]
+        if start <= row < stop:
+            for column in range(width):
+                out[(row - start) * width + column] = columns[column * part.tree.stride + position]
+
+
+cdef inline LaneKernels* lanes_of(Segment segment) noexcept:
+    return &segment.level.kernels.lanes[segment.part.float32_lanes]
+
+
+cdef class TreeSegment(Segment):
+    """`columns` holds the points, column by column. They are the rows themselves unless `rows` is given."""
+
+    def __init__(
+        self, Level level, Metric metric, cnp.ndarray columns, cnp.ndarray rows, Py_ssize_t leaf_size, bint full_leaves
+    ):
+        super().__init__(level, metric, columns if rows is None else rows)
+        self.columns = columns
+        self.row_numbers = np.empty(len(columns), np.int32)
+        self.part.rows_in_leaf_order = rows is None
+        self.part.float32_lanes = columns.itemsize == 4
+        self.part.tree.columns = cnp.PyArray_DATA(columns)
+        self.part.tree.stride = cnp.PyArray_STRIDE(columns, 1) // columns.itemsize
+        self.part.tree.row_numbers = <int32_t*>cnp.PyArray_DATA(self.row_numbers)
+        self.part.row_numbers = self.part.tree.row_numbers
+        self.part.tree.node_bytes = sizeof(Node) + 2 * FAN_OUT * metric.distance.point_width * columns.itemsize
+        self.part.tree.leaf_size = leaf_size
+        self.part.tree.full_leaves = full_leaves
+        self.search = lanes_of(self).search_tree
+
+    @property
+    def node_bytes(self):
+        return self.part.tree.node_bytes
+
+    @property
+    def leaf_size(self):
+        return self.part.tree.leaf_size
+
+    def split(self, cnp.ndarray numbers, Py_ssize_t start, Py_ssize_t stop, Cancellation cancellation):
+        """Split a range in two and return the boundary, or `start` if its points are all the same."""
+        cdef Session session = Session(self.level, self.metric, cancellation)
+        cdef LaneKernels* lanes = lanes_of(self)
+        with nogil:
+            start = lanes.split(&session.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop)
+        return start
+
+    def grow(
+        self, cnp.ndarray numbers, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray nodes, Cancellation cancellation
+    ):
+        """Build a range's subtree into the rows of `nodes`, and return those used."""
+        cdef Session session = Session(self.level, self.metric, cancellation)
+        cdef LaneKernels* lanes = lanes_of(self)
+        cdef char* out = <char*>cnp.PyArray_DATA(nodes)
+        cdef Py_ssize_t count
+        with nogil:
+            count = lanes.grow(&session.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop, out)
+        return nodes[:count]
+
+    def crown(self, cnp.ndarray nodes, subtree_roots):
+        """Take the last node as the root, first making it the parent of any subtrees given."""
+        cdef char* first = <char*>cnp.PyArray_DATA(nodes)
+        cdef char* root = first + (len(nodes) - 1) * self.part.tree.node_bytes
+        cdef Py_ssize_t number
+        for number in subtree_roots:
+            lanes_of(self).adopt(&self.metric.distance, &self.part.tree, root, first + number * self.part.tree.node_bytes)
+        self.kept_alive.append(nodes)
+        self.part.tree.root = root
+
+
+cdef class ScanSegment(Segment):
+    def __init__(self, Level level, Metric metric, cnp.ndarray rows, bint float32_lanes):
+        super().__init__(level, metric, rows)
+        self.part.float32_lanes = float32_lanes
+        self.search = lanes_of(self).scan
+        if metric.distance.norm == NO_NORM:
+            self.search = scan_unfiltered
+
+    @property
+    def panel_bytes(self):
+        return self.level.kernels.panel_bytes(&self.metric.distance)
+
+    def calibrate(self, centre, scales, double unit, double typical_norm, axes):
+        """Set how points become codes: see kernels/codes.pxd."""
+        cdef Py_ssize_t width = self.metric.distance.point_width
+        halved, doubled = 0.5 * centre, 2 * scales
+        self.kept_alive += [halved, doubled, axes]
+        self.part.panels.centre = <const double*>vector_data(halved, cnp.NPY_FLOAT64, width)
+        self.part.panels.scales = <const double*>vector_data(doubled, cnp.NPY_FLOAT64, width)
+        self.part.panels.axes = <const float*>vector_data(axes, cnp.NPY_FLOAT32, SKETCH_WIDTH * width)
+        self.part.panels.unit = unit
+        self.part.panels.typical_norm = typical_norm
+
+    def sketch(self, cnp.ndarray rows, cnp.ndarray out, Cancellation cancellation):
+        rows = readable(rows)
+        cdef Matrix matrix = matrix_of(rows), sketches = matrix_of(out)
+        cdef Session session = Session(self.level, self.metric, cancellation)
+        with nogil:
+            self.level.kernels.sketch(&session.workspace, &self.part.panels, &matrix, &sketches)
+
+    def use_panels(self, cnp.ndarray panels, TreeSegment outline):
+        """Search through these panels, once they are packed, in the outline's order if there is one."""
+        self.kept_alive.append(panels)
+        self.part.panels.data = <char*>cnp.PyArray_DATA(panels)
+        self.search = self.level.kernels.byte_scan
+        if outline is not None:
+            # Only the boxes are searched, so the sketches themselves can go.
+            outline.columns = outline.rows = None
+            self.outline = outline
+            self.part.panels.outline = &outline.part.tree
+            self.part.row_numbers = outline.part.row_numbers
+
+    def pack(self, Py_ssize_t start, Py_ssize_t stop, Cancellation cancellation):
+        cdef Session session = Session(self.level, self.metric, cancellation)
+        with nogil:
+            self.level.kernels.pack(&session.workspace, &self.part, start, stop)

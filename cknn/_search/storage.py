@@ -1,0 +1,78 @@
+"""Tables in, and arrays that the kernels can read out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+CACHE_LINE = 64
+# Kernels read whole vectors, and so up to this far past an array's end.
+PADDING_BYTES = 512
+
+
+class Table(Protocol):
+    """A 2D array of real numbers, or anything that gives one for a slice of its rows."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An empty array that starts on a cache line and is followed by padding."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE + PADDING_BYTES, np.uint8)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
+
+
+def aligned_columns(n_rows: int, width: int, dtype: DTypeLike) -> np.ndarray:
+    """An empty column-major array, with finite values wherever a vector can overrun a column."""
+    per_line = CACHE_LINE // np.dtype(dtype).itemsize
+    # An odd number of lines keeps the columns from competing for the same cache sets.
+    stride = ((n_rows + 31) // per_line + 1 | 1) * per_line
+    columns = aligned((width, stride), dtype)
+    columns[:, n_rows:] = 0
+    return columns.T[:n_rows]
+
+
+def sample_rows(table: Table, count: int) -> np.ndarray:
+    """Up to `count` distinct rows from all over the table, in an order that mixes them, as it holds them."""
+    n_rows = table.shape[0]
+    step = int(0.618 * n_rows) + 1
+    while math.gcd(step, n_rows) != 1:
+        step += 1
+    numbers = np.arange(min(count, n_rows)) * step % n_rows
+    if isinstance(table, np.ndarray):
+        return table[numbers]
+    # Slicing a frame is slow, so runs of rows stand in for single ones.
+    run = -(-len(numbers) // 16)
+    runs = np.concatenate([table[start : start + run] for start in numbers[:16]])
+    return sample_rows(runs, count)
+
+
+class Stack:
+    """The rows of several tables or segments, one after another."""
+
+    def __init__(self, pieces: Sequence[Table]) -> None:
+        self.pieces = pieces
+        self.shape = (sum(piece.shape[0] for piece in pieces), pieces[0].shape[1])
+        self.dtype = np.result_type(*(piece.dtype for piece in pieces))
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self.shape[0])
+        blocks = []
+        for piece in self.pieces:
+            if start < piece.shape[0] and stop > 0:
+                blocks.append(piece[max(start, 0) : min(stop, piece.shape[0])])
+            start -= piece.shape[0]
+            stop -= piece.shape[0]
+        if len(blocks) == 1:
+            return blocks[0]
+        return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *blocks])

@@ -1,0 +1,93 @@
+"""Build a KD-tree segment, sharing its subtrees among threads."""
+
+import numpy as np
+
+from cknn._search.building import Builder
+from cknn._search.metric import Metric
+from cknn._search.parts import LAYOUT, TreeSegment, points_of
+from cknn._search.storage import Table, aligned, aligned_columns
+
+SMALLEST_LEAF_SIZE = 32
+# Below this a second thread costs more than it saves.
+VALUES_PER_SUBTREE = 1 << 15
+# On the sphere the tree holds a second copy of each row, so boxes must fit in the few bytes left.
+WIDEST_SPHERE = 16
+
+
+def suits_tree(metric: Metric) -> bool:
+    if metric.on_sphere:
+        return metric.point_width <= WIDEST_SPHERE
+    return metric.norm is not None or metric.monotone
+
+
+def build_tree(builder: Builder, table: Table, sample: np.ndarray, leaf_size: int | None) -> TreeSegment:
+    metric = builder.metric
+    n_rows, width = table.shape[0], metric.point_width
+    types = builder.lossless_types(sample, np.float32)
+    rows = None
+    if metric.on_sphere:
+        rows = builder.store(table, types, lambda dtype: aligned(table.shape, dtype))
+        columns = aligned_columns(n_rows, width, rows.dtype if metric.kind == "haversine" else np.float32)
+
+        def place(span: slice) -> None:
+            columns[span] = points_of(builder.level, metric, rows[span])
+
+        builder.run(place, builder.row_spans(table))
+    else:
+        columns = builder.store(table, types, lambda dtype: aligned_columns(n_rows, width, dtype))
+
+    leaf_size = max(leaf_size or (32 if width <= 4 else 64), SMALLEST_LEAF_SIZE)
+    if columns.itemsize > max(table.dtype.itemsize, 4):
+        # Wide integers already take twice their room as float64, which leaves little for boxes.
+        leaf_size = max(leaf_size, 4 * width)
+    return grow_tree(
+        builder, TreeSegment(builder.level, metric, columns, rows, min(leaf_size, n_rows), False)
+    )
+
+
+def grow_tree(builder: Builder, tree: TreeSegment) -> TreeSegment:
+    """Reorder the tree's columns into leaves, and give it its nodes."""
+    numbers = aligned((len(tree),), f"i{tree.columns.itemsize}")
+
+    def number(span: slice) -> None:
+        numbers[span] = np.arange(span.start, span.stop, dtype=numbers.dtype)
+
+    def grow(span: slice) -> np.ndarray:
+        # A node has more than half of its children, and memory that is never written costs nothing.
+        most_nodes = (span.stop - span.start) // (LAYOUT["smallest_leaf"] * LAYOUT["fan_out"] // 2) + 2
+        nodes = np.empty((most_nodes, tree.node_bytes), np.uint8)
+        return tree.grow(numbers, span.start, span.stop, nodes, builder.cancellation)
+
+    builder.run(number, builder.row_spans(tree.columns))
+    subtrees = builder.run(grow, _divide(builder, tree, numbers))
+    roots = (np.cumsum([len(nodes) for nodes in subtrees]) - 1).tolist() if len(subtrees) > 1 else []
+    if roots:
+        subtrees.append(np.zeros((1, tree.node_bytes), np.uint8))
+    nodes = aligned((sum(map(len, subtrees)), tree.node_bytes), np.uint8)
+    tree.crown(np.concatenate(subtrees, out=nodes), roots)
+    return tree
+
+
+def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> list[slice]:
+    """Make the first few splits, so that threads have subtrees to share."""
+    fan_out = LAYOUT["fan_out"]
+    largest = max(len(tree) // 12, VALUES_PER_SUBTREE // tree.columns.shape[1], 2 * tree.leaf_size, 256)
+    pieces = [slice(0, len(tree))]
+    finished: list[slice] = []
+
+    def split(span: slice) -> int:
+        return tree.split(numbers, span.start, span.stop, builder.cancellation)
+
+    while pieces and builder.threads > 1:
+        pieces.sort(key=lambda span: span.start - span.stop)
+        room = fan_out - len(pieces) - len(finished)
+        chosen = [span for span in pieces[:room] if span.stop - span.start > largest]
+        if not chosen:
+            break
+        pieces = pieces[len(chosen) :]
+        for span, middle in zip(chosen, builder.run(split, chosen), strict=True):
+            if middle == span.start:
+                finished.append(span)
+            else:
+                pieces += [slice(span.start, middle), slice(middle, span.stop)]
+    return sorted(pieces + finished, key=lambda span: span.start)

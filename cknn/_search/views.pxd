@@ -1,0 +1,44 @@
+# NumPy arrays as the kernels' structs.
+cimport numpy as cnp
+
+from cknn._search.structs cimport FLOAT32, FLOAT64, UINT8, Matrix
+
+
+cdef inline bint is_readable(cnp.ndarray array) noexcept:
+    cdef int kind = cnp.PyArray_TYPE(array)
+    return (
+        (kind == cnp.NPY_FLOAT64 or kind == cnp.NPY_FLOAT32 or kind == cnp.NPY_UINT8)
+        and cnp.PyArray_ISBEHAVED_RO(array)
+    )
+
+
+cdef inline cnp.ndarray readable(cnp.ndarray array):
+    """The array itself if the kernels can read it in place, and otherwise as float64."""
+    return array if is_readable(array) else array.astype("float64")
+
+
+cdef inline Matrix matrix_of(cnp.ndarray array) except *:
+    if cnp.PyArray_NDIM(array) != 2 or not is_readable(array):
+        raise ValueError("Expected a 2D array of numbers.")
+    cdef int kind = cnp.PyArray_TYPE(array)
+    return Matrix(
+        data=<char*>cnp.PyArray_DATA(array),
+        element=FLOAT64 if kind == cnp.NPY_FLOAT64 else FLOAT32 if kind == cnp.NPY_FLOAT32 else UINT8,
+        n_rows=cnp.PyArray_DIM(array, 0),
+        n_columns=cnp.PyArray_DIM(array, 1),
+        row_stride=cnp.PyArray_STRIDE(array, 0),
+        column_stride=cnp.PyArray_STRIDE(array, 1),
+    )
+
+
+cdef inline void* vector_data(cnp.ndarray array, int kind, Py_ssize_t least_size) except? NULL:
+    """The data of a contiguous array, or NULL for None."""
+    if array is None:
+        return NULL
+    if not (
+        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), kind)
+        and cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_SIZE(array) >= least_size
+    ):
+        raise ValueError(f"Expected a contiguous array of {least_size} or more, of NumPy type number {kind}.")
+    return cnp.PyArray_DATA(array)
