@@ -78,7 +78,13 @@ OP vec v_abs(vec a) { return TYPED(andnot)(v_splat(-0.0f), a); }
 #define ROW_BIAS 128
 #define b_splat X86(set1_epi32)
 #define b_min X86(min_epu8)
-#define b_max X86(max_epu8)
+/* Without this fence GCC 12 keeps each sum twice, once for each type it is cast to, and spills the tile. */
+#ifdef _MSC_VER
+#define fenced(a) (a)
+#else
+OP ivec fenced(ivec a) { __asm__("" : "+v"(a)); return a; }
+#endif
+#define b_max(a, b) fenced(X86(max_epu8)(a, b))
 OP ivec b_load(const void *from) { return WHOLE(loadu_)((const ivec *)from); }
 OP ivec b_gap(ivec a, ivec b) { return X86(sub_epi8)(b_max(a, b), b_min(a, b)); }
 OP ivec b_largest(ivec a) {
@@ -94,7 +100,7 @@ OP ivec b_largest(ivec a) {
 #define v_least TYPED(reduce_min)
 #define v_greatest TYPED(reduce_max)
 #define v_total TYPED(reduce_add)
-#define b_dot _mm512_dpbusd_epi32
+#define b_dot(sum, rows, query) fenced(_mm512_dpbusd_epi32(sum, rows, query))
 OP unsigned v_at_most(vec a, vec b) { return BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LE_OQ); }
 OP vec v_compress(vec a, unsigned mask) { return TYPED(mask_compress)(a, mask, a); }
 OP void v_store_first(real *to, vec a, int count) { TYPED(mask_storeu)(to, (1u << count) - 1, a); }
@@ -125,7 +131,7 @@ OP void v_store_first(real *to, vec a, int count) {
     }
 FOLD(v_least, v_min) FOLD(v_greatest, v_max) FOLD(v_total, v_add)
 OP ivec b_dot(ivec sum, ivec rows, ivec query) {
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(rows, query), _mm256_set1_epi16(1)));
+    return fenced(_mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(rows, query), _mm256_set1_epi16(1))));
 }
 #endif
 OP ivec b_accumulate(ivec sum, ivec a) { return b_dot(sum, a, X86(set1_epi8)(1)); }

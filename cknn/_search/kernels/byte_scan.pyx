@@ -3,12 +3,12 @@
 from libc.math cimport INFINITY
 
 from cknn._search.kernels.bounds cimport LaneMetric
-from cknn._search.kernels.byte_tile cimport Hit, Probe, Scanner, aim, filter_tile, prepare_scanner, shortlist_hit
-from cknn._search.kernels.codes cimport PANEL_ROWS, coordinate_bytes, groups_of, panel_size
+from cknn._search.kernels.byte_tile cimport Probe, Scanner, aim, may_be_near, prepare_scanner, shortlist_hit, sum_tile
+from cknn._search.kernels.codes cimport GROUP_BYTES, PANEL_HEADER_BYTES, PANEL_ROWS, coordinate_bytes, groups_of, panel_size
 from cknn._search.kernels.nodes cimport bound_children, child_node, nearest_child
 from cknn._search.kernels.scatter cimport scattering_step
 from cknn._search.kernels.shortlist cimport begin, conclude, place_shortlist, review, shortlist_bytes
-from cknn._search.kernels.simd cimport TILE_QUERIES, TILE_VECTORS, real
+from cknn._search.kernels.simd cimport TILE_QUERIES, TILE_VECTORS, lowest_bit, prefetch, real, vec
 from cknn._search.nearest cimport forget
 from cknn._search.structs cimport (
     ABSOLUTES,
@@ -29,36 +29,18 @@ from cknn._search.workspace cimport carve, reserve, spend, whole_lines
 cdef enum:
     # A verification costs about as much as this many rows of the full-precision scan.
     ROWS_PER_VERIFICATION = 16
+    # Hits are unpredictable, so they are gathered over this many probes and then handled in one loop.
+    GROUPED_PROBES = 32
 
 
 cdef struct Scan:
     Workspace* workspace
     const Part* part
     Scanner* scanners
-    Hit* hits
     char* stack  # for the lists at each depth of the outline
     Py_ssize_t most_verified
     Py_ssize_t home_size
     Py_ssize_t n_abandoned
-
-
-cdef inline Hit* filter_panel(
-    Norm norm, const char* panel, Py_ssize_t n_groups, Probe** probes, Py_ssize_t count,
-    const char* upcoming, Hit* hit,
-) noexcept nogil:
-    cdef Py_ssize_t done = 0, tile = 0
-    while count - done >= TILE_QUERIES:
-        # Each of the first few tiles fetches its share of the next panel.
-        hit = filter_tile(norm, panel, n_groups, probes + done, TILE_QUERIES, upcoming + tile * 64 * n_groups, hit)
-        done += TILE_QUERIES
-        tile += tile < TILE_VECTORS - 1
-    if count - done >= TILE_QUERIES // 2:
-        hit = filter_tile(norm, panel, n_groups, probes + done, TILE_QUERIES // 2, upcoming, hit)
-        done += TILE_QUERIES // 2
-    while done < count:
-        hit = filter_tile(norm, panel, n_groups, probes + done, 1, upcoming, hit)
-        done += 1
-    return hit
 
 
 cdef inline bint is_abandoned(const Probe* probe) noexcept nogil:
@@ -76,29 +58,59 @@ cdef int review_scanner(Scan* scan, Scanner* scanner) except -1 nogil:
     return 0
 
 
+cdef inline int filter_panel(
+    Norm norm, Scan* scan, Py_ssize_t number, Py_ssize_t next_number, Probe** probes, Py_ssize_t count
+) except -1 nogil:
+    cdef vec sums[GROUPED_PROBES][TILE_VECTORS]
+    cdef Py_ssize_t n_groups = groups_of(scan.workspace.distance), size = panel_size(scan.workspace.distance)
+    cdef const char* panel = scan.part.panels.data + number * size
+    cdef const char* next_panel = scan.part.panels.data + next_number * size
+    cdef Py_ssize_t item, n_probes, fetched = 0
+    cdef unsigned hits
+    cdef Scanner* scanner
+    spend(scan.workspace, (count + 2) * (n_groups + 4) * TILE_VECTORS)
+    for item in range(PANEL_HEADER_BYTES >> 6):
+        prefetch(next_panel + 64 * item)
+    next_panel += PANEL_HEADER_BYTES
+    while count:
+        n_probes = min(count, <Py_ssize_t>GROUPED_PROBES)
+        item = 0
+        while item < n_probes:
+            if n_probes - item >= TILE_QUERIES:
+                sum_tile(norm, panel, n_groups, probes + item, TILE_QUERIES, next_panel + fetched, sums[item])
+                item += TILE_QUERIES
+            elif n_probes - item >= TILE_QUERIES // 2:
+                sum_tile(norm, panel, n_groups, probes + item, TILE_QUERIES // 2, next_panel + fetched, sums[item])
+                item += TILE_QUERIES // 2
+            else:
+                sum_tile(norm, panel, n_groups, probes + item, 1, next_panel + fetched, sums[item])
+                item += 1
+            # Each of the first few tiles fetches its share of the next panel.
+            fetched = min(fetched + 64 * n_groups, max(GROUP_BYTES - 64, 0) * n_groups)
+
+        hits = 0
+        for item in range(n_probes):
+            hits |= <unsigned>may_be_near(norm, panel, probes[item], sums[item]) << item
+        while hits:
+            item = lowest_bit(hits)
+            hits &= hits - 1
+            scanner = scan.scanners + probes[item].scanner
+            shortlist_hit(norm, sums[item], panel, number * PANEL_ROWS, scanner)
+            if scanner.shortlist.size >= scanner.shortlist.review_at:
+                review_scanner(scan, scanner)
+        probes += n_probes
+        count -= n_probes
+    return 0
+
+
 cdef int scan_panel(
     Scan* scan, Py_ssize_t number, Py_ssize_t next_number, Probe** probes, Py_ssize_t count
 ) except -1 nogil:
-    cdef Norm norm = scan.workspace.distance.norm
-    cdef Py_ssize_t n_groups = groups_of(scan.workspace.distance), size = panel_size(scan.workspace.distance)
-    cdef const char* panel = scan.part.panels.data + number * size
-    cdef const char* upcoming = scan.part.panels.data + next_number * size
-    cdef Hit* hit = scan.hits
-    cdef Hit* end
-    cdef Scanner* scanner
-    if norm == SQUARES:
-        end = filter_panel(SQUARES, panel, n_groups, probes, count, upcoming, hit)
-    elif norm == ABSOLUTES:
-        end = filter_panel(ABSOLUTES, panel, n_groups, probes, count, upcoming, hit)
-    else:
-        end = filter_panel(LARGEST, panel, n_groups, probes, count, upcoming, hit)
-    while hit < end:
-        scanner = scan.scanners + hit.probe.scanner
-        shortlist_hit(norm, hit, panel, number * PANEL_ROWS, scanner)
-        if scanner.shortlist.size >= scanner.shortlist.review_at:
-            review_scanner(scan, scanner)
-        hit += 1
-    return spend(scan.workspace, (count + 2) * (n_groups + 4) * TILE_VECTORS)
+    if scan.workspace.distance.norm == SQUARES:
+        return filter_panel(SQUARES, scan, number, next_number, probes, count)
+    if scan.workspace.distance.norm == ABSOLUTES:
+        return filter_panel(ABSOLUTES, scan, number, next_number, probes, count)
+    return filter_panel(LARGEST, scan, number, next_number, probes, count)
 
 
 cdef int scan_all_panels(Scan* scan, Probe** probes, Py_ssize_t count) except -1 nogil:
@@ -188,7 +200,7 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     cdef Py_ssize_t capacity = min(4 * k + 8 * min(k, 256), 2 * n_rows) + 192
     cdef Py_ssize_t row_bytes = whole_lines(coordinate_bytes(workspace.distance))
     cdef Py_ssize_t probe_bytes = whole_lines(sizeof(Probe) + row_bytes // sizeof(real))
-    cdef Py_ssize_t query_bytes = sizeof(Scanner) + sizeof(Hit) + 16 + probe_bytes + shortlist_bytes(capacity)
+    cdef Py_ssize_t query_bytes = sizeof(Scanner) + 256 + probe_bytes + shortlist_bytes(capacity)
     cdef char* memory = reserve(
         &workspace.search, row_bytes + (count + 1) * query_bytes + (DEEPEST_LEAF + 2) * frame_bytes(count)
     )
@@ -202,7 +214,6 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     scan.workspace = workspace
     scan.part = part
     scan.scanners = <Scanner*>carve(&memory, count * sizeof(Scanner))
-    scan.hits = <Hit*>carve(&memory, (count + 1) * sizeof(Hit))
     scan.most_verified = capacity + n_rows // ROWS_PER_VERIFICATION
     scan.home_size = max(FAN_OUT * PANEL_ROWS, 32 * k)
     scan.n_abandoned = 0

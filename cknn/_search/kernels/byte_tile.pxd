@@ -89,12 +89,6 @@ cdef struct Scanner:
     real sketch[SKETCH_WIDTH]
 
 
-cdef struct Hit:
-    real sums[PANEL_ROWS]
-    Probe* probe
-    char padding[64 - 8]
-
-
 cdef inline void prepare_scanner(
     const Distance* distance, const Panels* panels, const double* point, real* coordinates, Scanner* scanner
 ) noexcept nogil:
@@ -150,21 +144,20 @@ cdef inline void aim(Norm norm, Scanner* scanner) noexcept nogil:
         probe.threshold = radius - scanner.offset
 
 
-cdef inline Hit* filter_tile(
+cdef inline void sum_tile(
     Norm norm, const char* panel, Py_ssize_t n_groups, Probe** probes, Py_ssize_t n_probes,
-    const char* upcoming, Hit* hit,
+    const char* upcoming, vec* out,
 ) noexcept nogil:
-    """Append a Hit for each probe that some row may be near enough to, and return the end of the list."""
+    """The byte sums of a few probes with a panel's rows. They stay in registers until the end."""
     cdef ivec sums[TILE_QUERIES][TILE_VECTORS]
     cdef ivec rows[TILE_VECTORS]
     cdef const int32_t* codes[TILE_QUERIES]
-    cdef Py_ssize_t group, query, vector
+    cdef Py_ssize_t group = 0, query, vector
     cdef ivec code
     for query in range(n_probes):
         codes[query] = <const int32_t*>(probes[query] + 1)
         for vector in range(TILE_VECTORS):
             sums[query][vector] = b_splat(probes[query].first_sum)
-    group = 0
     while True:
         prefetch(upcoming + 64 * group)
         for vector in range(TILE_VECTORS):
@@ -181,35 +174,45 @@ cdef inline Hit* filter_tile(
         group += 1
         if group == n_groups:
             break
-
-    cdef const real* steps = <const real*>panel
-    cdef Probe* probe
-    cdef vec value, least
     for query in range(n_probes):
-        probe = <Probe*>codes[query] - 1
         for vector in range(TILE_VECTORS):
-            value = b_to_real(b_largest(sums[query][vector]) if norm == LARGEST else sums[query][vector])
-            if norm == SQUARES:
-                value = v_mul(value, v_load(steps + vector * LANES))
-            value = v_fma(value, v_splat(probe.minus_gain), v_load(steps + PANEL_ROWS + vector * LANES))
-            v_store(hit.sums + vector * LANES, value)
-            value = v_fma(v_load(steps + 2 * PANEL_ROWS + vector * LANES), v_splat(probe.minus_error_weight), value)
-            least = v_min(least, value) if vector else value
-        hit.probe = probe
-        hit += v_at_most(least, v_splat(probe.threshold)) != 0
-    return hit
+            code = b_largest(sums[query][vector]) if norm == LARGEST else sums[query][vector]
+            out[query * TILE_VECTORS + vector] = b_to_real(code)
+
+
+cdef inline vec scaled_sums(
+    Norm norm, const char* panel, const Probe* probe, const vec* sums, Py_ssize_t vector
+) noexcept nogil:
+    """offset - gain * step * sum, for one vector of rows."""
+    cdef const real* steps = <const real*>panel + vector * LANES
+    cdef vec value = v_mul(sums[vector], v_load(steps)) if norm == SQUARES else sums[vector]
+    return v_fma(value, v_splat(probe.minus_gain), v_load(steps + PANEL_ROWS))
+
+
+cdef inline vec row_errors(const char* panel, Py_ssize_t vector) noexcept nogil:
+    return v_load(<const real*>panel + 2 * PANEL_ROWS + vector * LANES)
+
+
+cdef inline bint may_be_near(Norm norm, const char* panel, const Probe* probe, const vec* sums) noexcept nogil:
+    cdef Py_ssize_t vector
+    cdef vec value, least
+    for vector in range(TILE_VECTORS):
+        value = scaled_sums(norm, panel, probe, sums, vector)
+        value = v_fma(row_errors(panel, vector), v_splat(probe.minus_error_weight), value)
+        least = v_min(least, value) if vector else value
+    return v_at_most(least, v_splat(probe.threshold)) != 0
 
 
 cdef inline void shortlist_hit(
-    Norm norm, const Hit* hit, const char* panel, Py_ssize_t first_position, Scanner* scanner
+    Norm norm, const vec* sums, const char* panel, Py_ssize_t first_position, Scanner* scanner
 ) noexcept nogil:
     cdef Shortlist* shortlist = &scanner.shortlist
     cdef Py_ssize_t vector, size = shortlist.size
     cdef vec errors, estimates, bounds
     cdef unsigned mask
     for vector in range(TILE_VECTORS):
-        errors = v_load(<const real*>panel + 2 * PANEL_ROWS + vector * LANES)
-        estimates = bounds = v_add(v_load(hit.sums + vector * LANES), v_splat(scanner.offset))
+        errors = row_errors(panel, vector)
+        estimates = bounds = v_add(scaled_sums(norm, panel, scanner.probe, sums, vector), v_splat(scanner.offset))
         if norm == SQUARES:
             estimates = v_fma(errors, errors, estimates)
             bounds = v_fma(errors, v_splat(-scanner.cross), estimates)

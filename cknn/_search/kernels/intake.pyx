@@ -1,52 +1,72 @@
 """Copy a user's rows into the index, checking them on the way."""
 
+from libc.float cimport FLT_MAX
 from libc.stdint cimport uint8_t
 
-from cknn._search.matrix cimport are_allowed, read_run, stored
-from cknn._search.structs cimport FLOAT32, FLOAT64, Distance, Kernels, Matrix
+from cknn._search.matrix cimport stored
+from cknn._search.structs cimport FLOAT32, FLOAT64, Distance, Element, Kernels, Matrix
+
+ctypedef fused given:
+    uint8_t
+    float
+    double
 
 cdef enum:
-    RUN = 256
+    # Rows go into columns this many at a time, so that they are still cached for the next column.
+    TRANSPOSED_ROWS = 256
 
 
-cdef inline bint narrow(const double* values, Py_ssize_t count, stored* target) noexcept nogil:
-    cdef Py_ssize_t item, n_changed = 0
-    cdef stored value
+cdef inline bint copy_values(
+    const Distance* distance, const given* source, Py_ssize_t step, Py_ssize_t count, stored* target
+) noexcept nogil:
+    # Everything stays in the source's own type, which keeps the vectors full.
+    cdef double largest = 255 if given is uint8_t else FLT_MAX if given is float else distance.highest_value
+    cdef given lowest = <given>max(distance.lowest_value, 0 if given is uint8_t else -largest)
+    cdef given highest = <given>min(distance.highest_value, largest)
+    cdef bint refuses_nan = not distance.allows_nan
+    cdef Py_ssize_t item
+    cdef given value
+    cdef stored copied
+    cdef int faults = 0
     for item in range(count):
-        if stored is uint8_t:
-            value = <int>min(max(0.0, values[item]), 255.0)
+        value = (<const given*>(<const char*>source + item * step))[0]
+        if stored is uint8_t and given is not uint8_t:
+            copied = <int>min(max(<given>0, value), <given>255)
         else:
-            value = <stored>values[item]
-        target[item] = value
-        if stored is not double:
-            n_changed += value != values[item]
-    return n_changed == 0
+            copied = <stored>value
+        target[item] = copied
+        faults |= (value < lowest) | (value > highest) | ((<given>copied != value) & refuses_nan)
+    return faults == 0
+
+
+cdef bint copy_from(
+    const Distance* distance, const given* source, Py_ssize_t step, Py_ssize_t count, char* target, Element element
+) noexcept nogil:
+    cdef Py_ssize_t unit = sizeof(given)
+    if element == FLOAT64:
+        if step == unit:
+            return copy_values(distance, source, unit, count, <double*>target)
+        return copy_values(distance, source, step, count, <double*>target)
+    if element == FLOAT32:
+        if step == unit:
+            return copy_values(distance, source, unit, count, <float*>target)
+        return copy_values(distance, source, step, count, <float*>target)
+    if step == unit:
+        return copy_values(distance, source, unit, count, <uint8_t*>target)
+    return copy_values(distance, source, step, count, <uint8_t*>target)
 
 
 cdef bint copy_run(
-    const Distance* distance,
-    const Matrix* source,
-    Py_ssize_t offset,
-    Py_ssize_t stride,
-    Py_ssize_t count,
-    const Matrix* target,
-    char* place,
+    const Distance* distance, const Matrix* source, const Matrix* target,
+    Py_ssize_t row, Py_ssize_t column, Py_ssize_t step, Py_ssize_t count,
 ) noexcept nogil:
-    cdef double values[RUN]
-    cdef Py_ssize_t size, done = 0
-    cdef bint kept = True
-    while kept and done < count:
-        size = min(count - done, <Py_ssize_t>RUN)
-        read_run(source.data + offset + done * stride, source.element, stride, size, values)
-        if target.element == FLOAT64:
-            kept = narrow(values, size, <double*>place + done)
-        elif target.element == FLOAT32:
-            kept = narrow(values, size, <float*>place + done)
-        else:
-            kept = narrow(values, size, <uint8_t*>place + done)
-        kept = kept and are_allowed(distance, values, size)
-        done += size
-    return kept
+    cdef const char* first = source.data + row * source.row_stride + column * source.column_stride
+    cdef char* place = target.data + row * target.row_stride + column * target.column_stride
+    if source.element == FLOAT64:
+        return copy_from(distance, <const double*>first, step, count, place, target.element)
+    if source.element == FLOAT32:
+        return copy_from(distance, <const float*>first, step, count, place, target.element)
+    return copy_from(distance, <const uint8_t*>first, step, count, place, target.element)
 
 
 cdef bint copy_rows(const Distance* distance, const Matrix* source, const Matrix* target) noexcept nogil:
@@ -55,34 +75,16 @@ cdef bint copy_rows(const Distance* distance, const Matrix* source, const Matrix
     cdef Py_ssize_t row = 0, column, size
     cdef bint kept = True
     if target.column_stride > target.row_stride:
-        while kept and row < n_rows:
-            size = min(n_rows - row, <Py_ssize_t>RUN)
+        while row < n_rows:
+            size = min(n_rows - row, <Py_ssize_t>TRANSPOSED_ROWS)
             for column in range(width):
-                kept &= copy_run(
-                    distance,
-                    source,
-                    row * source.row_stride + column * source.column_stride,
-                    source.row_stride,
-                    size,
-                    target,
-                    target.data + row * target.row_stride + column * target.column_stride,
-                )
+                kept &= copy_run(distance, source, target, row, column, source.row_stride, size)
             row += size
-        return kept
-
-    if source.row_stride == width * source.column_stride:
-        width *= n_rows
-        n_rows = 1
-    for row in range(n_rows):
-        kept &= copy_run(
-            distance,
-            source,
-            row * source.row_stride,
-            source.column_stride,
-            width,
-            target,
-            target.data + row * target.row_stride,
-        )
+    elif source.row_stride == width * source.column_stride:
+        kept = copy_run(distance, source, target, 0, 0, source.column_stride, n_rows * width)
+    else:
+        for row in range(n_rows):
+            kept &= copy_run(distance, source, target, row, 0, source.column_stride, width)
     return kept
 
 
