@@ -26,7 +26,7 @@ SUITES = {
     "wide": "many kinds of data, sizes, widths, k, batches, dtypes and p, against the fastest peer",
     "auto": 'the wide workloads with "auto" against each algorithm, and two threads against one',
     "features": "select_k, radius, vote options, distances, import, one row, partial_fit and Dask",
-    "scores": "the classifier scores; printed only, and with options of its own as python -m benchmarks.scores",
+    "scores": "the classifier scores, printed only; python -m benchmarks.scores has more options",
 }
 PACKAGES = ["numpy", "scikit-learn", "scikit-learn-intelex", "scipy", "pykdtree", "faiss-cpu"]
 

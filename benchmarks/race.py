@@ -19,8 +19,12 @@ from benchmarks.workloads import GROUP_TARGETS, Workload
 
 # A peer is cut short once a probe shows that it would take this many times the best time so far.
 HOPELESS = 2.5
+# A peer within this factor of the best time so far, once warm, is timed again.
+CLOSE = 1.3
+WARM_UP_SECONDS = 0.1
 PROBE_SECONDS = 0.03
-PROBE_STRIDE = 16
+MANY_ROWS = 500_000
+PROBE_STRIDES = (16, 4)
 # OpenMP and TBB threads spin for a while after a call, which would slow the next contestant.
 PAUSE_SECONDS = 0.1
 # A call that is shorter than this for the fastest peer has no target of its own.
@@ -63,32 +67,33 @@ def time_peers(workload: Workload, dataset: Dataset, budget: float) -> dict[str,
     seconds: dict[str, float] = {}
     for peer in contestants(workload):
         time.sleep(PAUSE_SECONDS)
-        limit = HOPELESS * min(seconds.values(), default=math.inf)
-        if (taken := _time_peer(peer, workload, dataset, budget, limit)) is not None:
+        best = min(seconds.values(), default=math.inf)
+        if (taken := _time_peer(peer, workload, dataset, budget, best)) is not None:
             seconds[peer.name] = taken
     return {name: taken / _n_calls(workload) for name, taken in seconds.items()}
 
 
-def _time_peer(peer: Peer, workload: Workload, dataset: Dataset, budget: float, limit: float) -> float | None:
+def _time_peer(peer: Peer, workload: Workload, dataset: Dataset, budget: float, best: float) -> float | None:
+    """The peer's seconds, or None if a probe shows that it is far from the best time so far."""
     X, y, queries = peer.convert(dataset.X), dataset.y, peer.convert(dataset.queries)
-    if limit < math.inf and len(X) >= 50_000:
-        # A tree of fewer rows answers no slower, and the other times grow at least with the rows.
-        few = partial(peer.fit, X[::PROBE_STRIDE].copy(), y[::PROBE_STRIDE], workload)
-        fit_seconds, query = best_time(few, PROBE_SECONDS)
-        left = limit - workload.times_fit * peer.is_tree * fit_seconds * PROBE_STRIDE / 2
-        if left < 0 or _would_exceed(query, workload, queries, left):
-            return None
+    if peer.is_tree and best < math.inf and len(X) >= MANY_ROWS:
+        # A large tree takes long to build. One of fewer rows builds no slower a row, and answers no slower.
+        for stride in PROBE_STRIDES:
+            fit_seconds, query = best_time(partial(peer.fit, X[::stride].copy(), y[::stride], workload), 0)
+            if workload.times_fit and fit_seconds > max(PROBE_SECONDS, CLOSE * best / stride):
+                return None
+            if _would_exceed(query, workload, queries, CLOSE * best):
+                return None
     fit = partial(peer.fit, X, y, workload)
     fit_seconds, fitted = best_time(fit, 0)
-    if _would_exceed(fitted, workload, queries, limit):
+    if _would_exceed(fitted, workload, queries, HOPELESS * best):
         return None
     batches = _batches(workload, queries)
     query_seconds, _ = best_time(lambda: list(map(fitted, batches)), 0)
     first = query_seconds + workload.times_fit * fit_seconds
-    if first > limit:
-        budget /= 4
-        if first > budget:  # A shorter first call may be mostly warming up.
-            return first
+    if first > CLOSE * best + WARM_UP_SECONDS:
+        return first
+    budget = budget / 4 if first > HOPELESS * best else budget
     again, _ = best_time(lambda: list(map(fit() if workload.times_fit else fitted, batches)), budget)
     return min(first, again)
 
@@ -97,10 +102,10 @@ def _would_exceed(query: Query, workload: Workload, queries: np.ndarray, limit: 
     """Whether the queries would take longer than the limit, judged from ever more of them."""
     if not workload.method or workload.batch or limit == math.inf:
         return False
-    count, previous = 16, None
-    while count <= len(queries) / 4:
+    count, previous = 4, math.inf
+    while count <= len(queries) / 3:
         seconds, _ = best_time(partial(query, queries[:count]), 0)
-        if previous is not None and seconds > max(PROBE_SECONDS, 2 * previous):
+        if seconds > max(PROBE_SECONDS, 2 * previous):
             # The slope leaves out each call's fixed cost.
             return (seconds - previous) / (0.75 * count) * len(queries) > limit
         count, previous = 4 * count, seconds

@@ -122,7 +122,7 @@ WIDE = [
     Workload("uniform", 10_000, 3, 10_000, k=5, call="fit+kneighbors"),
     Workload("clustered", 10_000, 100, 1_000, k=5, dtype="f8", call="fit+predict"),
     Workload("normal", 100_000, 8, 100, call="fit"),
-    Workload("normal", 1_000_000, 24, 1_000, call="fit+kneighbors"),
+    Workload("normal", 1_000_000, 24, 500, call="fit+kneighbors"),
     Workload("uniform", 10_000_000, 3, 100_000, call="fit+kneighbors"),
     # Widths between the tree's and the scan's
     Workload("normal", 500_000, 1, 100_000, k=5, dtype="f8", call="fit+predict"),
