@@ -41,18 +41,20 @@ def pairwise(
     queries, query_names = as_table(X)
     rows, row_names = (queries, query_names) if Y is None else as_table(Y, "Y")
     n_features = queries.shape[1]
-    if isinstance(metric, str) and metric == "precomputed":
+    resolved = resolve_metric(metric, None if "p" in params else 2, params, n_features)
+    if resolved.kind == "precomputed":
         if n_features != rows.shape[0]:
             raise ValueError(
                 f"With metric 'precomputed', X needs {rows.shape[0]} columns, one for each row of "
                 f"{'X' if Y is None else 'Y'}, but has {n_features}."
             )
-    elif rows.shape[1] != n_features:
+        _search.pairwise(queries, np.zeros((1, n_features)), resolved)  # Refuses NaN and negative entries.
+        return np.array(queries[:], np.float64)
+    if rows.shape[1] != n_features:
         raise ValueError(f"X has {n_features} features, but Y has {rows.shape[1]}.")
-    elif query_names and row_names and query_names != row_names:
+    if query_names and row_names and query_names != row_names:
         name, other = next(pair for pair in zip(query_names, row_names, strict=True) if pair[0] != pair[1])
         raise ValueError(
             f"X and Y must have the same columns in order, but X has {name!r} where Y has {other!r}."
         )
-    resolved = resolve_metric(metric, None if "p" in params else 2, params, n_features)
     return _search.pairwise(queries, rows, resolved, threads=thread_count(n_jobs))

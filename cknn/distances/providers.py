@@ -16,11 +16,11 @@ _POINTER_SIZED += [f"u?int{8 * ctypes.sizeof(ctypes.c_void_p)}_t"] + [
     for name, c_type in (("int", ctypes.c_int), ("long", ctypes.c_long), ("long ?long", ctypes.c_longlong))
     if ctypes.sizeof(c_type) == ctypes.sizeof(ctypes.c_void_p)
 ]
-_ROW = r"(double|void) ?\* ?\w*"
-# The data may be declared as a pointer to anything. Parameters may have names.
-_ACCEPTED = (
-    rf"double ?\({_ROW}, ?{_ROW}, ?({'|'.join(_POINTER_SIZED)})( (?!long|double)\w+)?, ?[\w ]+\*+ ?\w*\)"
-)
+# Each parameter may have a name, and the data may be declared as a pointer to anything.
+_ROW = r"(double|void)\*\w*"
+_WIDTH = rf"({'|'.join(_POINTER_SIZED)})( (?!double\b)\w+)?"
+_DATA = r"[\w ]+\*+\w*"
+_ACCEPTED = rf"double\({_ROW},{_ROW},{_WIDTH},{_DATA}\)"
 
 
 class FunctionPointer(NamedTuple):
@@ -41,8 +41,7 @@ def function_pointer(provider: Any) -> FunctionPointer:
             "compiled needs a Numba cfunc, a ctypes or cffi function, a capsule or a scipy.LowLevelCallable, "
             f"got {type(provider).__name__}. Pass a Python function as metric= itself."
         )
-    without_const = " ".join(re.sub(r"\bconst\b", " ", pointer.signature).split()).replace(" ,", ",")
-    if not re.fullmatch(_ACCEPTED, without_const):
+    if not re.fullmatch(_ACCEPTED, _normalised(pointer.signature)):
         raise TypeError(
             f"A compiled distance must have the signature {SIGNATURE!r}, "
             f"but this one is declared as {pointer.signature!r}."
@@ -50,6 +49,12 @@ def function_pointer(provider: Any) -> FunctionPointer:
     if not pointer.address:
         raise ValueError("The compiled distance is a null pointer.")
     return pointer
+
+
+def _normalised(signature: str) -> str:
+    """Without `const`, and with spaces only between words."""
+    words = " ".join(re.sub(r"\bconst\b", " ", signature).split())
+    return re.sub(r" ?([(),*]) ?", r"\1", words)
 
 
 def _read_pointer(provider: Any) -> FunctionPointer | None:

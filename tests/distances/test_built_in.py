@@ -156,6 +156,8 @@ def test_a_bad_precomputed_matrix_is_refused():
     for queries in ([[1, -1, 2]], [[1, np.nan, 2]], [[1, 2]]):
         with pytest.raises(ValueError, match=r"(?i)negative|nan|features"):
             model.kneighbors(queries)
+        with pytest.raises(ValueError, match=r"(?i)negative|nan|columns"):
+            pairwise(queries, np.eye(3), "precomputed")
 
 
 def test_pairwise_refuses_tables_that_do_not_match():
