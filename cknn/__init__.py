@@ -1,1 +1,26 @@
 """Exact k-nearest-neighbour classification, and scores for judging classifiers."""
+
+from cknn import distances, exceptions, metrics
+from cknn._search import build_info
+from cknn.distances import get_include
+from cknn.neighbors.classifier import KNeighborsClassifier
+from cknn.neighbors.nearest import NearestNeighbors
+from cknn.neighbors.regressor import KNeighborsRegressor
+from cknn.neighbors.saving import load
+from cknn.selection.select import select_k
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "NearestNeighbors",
+    "__version__",
+    "build_info",
+    "distances",
+    "exceptions",
+    "get_include",
+    "load",
+    "metrics",
+    "select_k",
+]

@@ -1,0 +1,3 @@
+import numpy as np
+
+def split_at(values: np.ndarray, offsets: np.ndarray) -> np.ndarray: ...

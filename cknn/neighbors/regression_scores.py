@@ -1,0 +1,43 @@
+"""Scores of a regressor, each averaged over the targets. The arrays have been checked already."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+import numpy as np
+
+
+def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """As in scikit-learn, a constant target scores 1 if it is predicted exactly and otherwise 0."""
+    errors = _errors(y_true, y_pred)
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight is all zero, so there is nothing to score.")
+    if len(errors) < 2:
+        warnings.warn("R^2 score is not well-defined with less than two samples.", stacklevel=3)
+        return math.nan
+    truth = y_true.reshape(errors.shape).astype(np.float64, copy=False)
+    column = 1.0 if weights is None else weights[:, np.newaxis]
+    unexplained = (column * errors**2).sum(axis=0)
+    spread = (column * (truth - np.average(truth, axis=0, weights=weights)) ** 2).sum(axis=0)
+    unexplained_share = np.divide(unexplained, spread, out=np.sign(unexplained), where=spread > 0)
+    return float(np.mean(1 - unexplained_share))
+
+
+def neg_mean_squared_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+    return -float(np.square(_errors(y_true, y_pred)).mean(axis=0).mean())
+
+
+def neg_root_mean_squared_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+    return -float(np.sqrt(np.square(_errors(y_true, y_pred)).mean(axis=0)).mean())
+
+
+def neg_mean_absolute_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+    return -float(np.abs(_errors(y_true, y_pred)).mean(axis=0).mean())
+
+
+def _errors(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
+    """With a column for each target."""
+    if y_true.size != y_pred.size:
+        raise ValueError(f"y has shape {y_true.shape}, but the predictions have {y_pred.shape}.")
+    return y_true.reshape(len(y_true), -1) - y_pred.reshape(len(y_pred), -1)

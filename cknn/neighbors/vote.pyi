@@ -1,0 +1,51 @@
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+class Output(IntEnum):
+    LABELS = 0
+    CODES = 1
+    PROBABILITIES = 2
+    MEANS = 3
+    MEANS_AND_STDS = 4
+
+class Voters:
+    classes: np.ndarray
+    codes: np.ndarray
+    class_of_code: np.ndarray | None
+    class_weights: np.ndarray | None
+    targets: np.ndarray
+    sample_weights: np.ndarray | None
+    def __init__(
+        self,
+        *,
+        classes: np.ndarray | None = None,
+        codes: np.ndarray | None = None,
+        class_of_code: np.ndarray | None = None,
+        class_weights: np.ndarray | None = None,
+        targets: np.ndarray | None = None,
+        sample_weights: np.ndarray | None = None,
+    ) -> None: ...
+
+class Vote:
+    depth: int
+    include_ties: bool
+    def __init__(
+        self,
+        voters: Voters,
+        output: Output,
+        n_queries: int,
+        ks: int | np.ndarray,
+        weights: Any,
+        tie_break: str,
+        include_ties: bool,
+    ) -> None: ...
+    def count(
+        self,
+        page: tuple,
+        positions: np.ndarray | None = None,
+        ties: Callable[[np.ndarray, np.ndarray, np.ndarray, int], tuple] | None = None,
+    ) -> None: ...
+    def result(self) -> Any: ...

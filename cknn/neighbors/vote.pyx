@@ -1,0 +1,445 @@
+"""Turn sorted lists of neighbours into predictions, at one k or at many in the same pass.
+
+Votes are summed in the order of the neighbours, so a result does not depend on how they were found.
+
+The neighbours arrive as a *page*, `(distances, rows)`: one line for each query, sorted by (distance, row)
+and padded with row -1. Where the training columns are elsewhere, a classifier's page may bring them along
+as `(distances, rows, codes, sample_weights)`, all of one shape; the last may be None.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from cknn.neighbors.tally cimport (
+    Tally, add_class, add_targets, scaled_vote, start, write_means, write_shares, write_stds
+)
+
+import numpy as np
+
+from cknn.neighbors.parameters import call_weights, check_vote
+
+cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int rank, cnp.npy_intp *shape, cnp.dtype dtype, bint fortran)
+
+
+cpdef enum Output:
+    LABELS  # the winning class
+    CODES  # its position among the classes, in the narrowest unsigned type
+    PROBABILITIES
+    MEANS
+    MEANS_AND_STDS
+
+
+cdef enum:
+    # These bound the memory for ties: 16 bytes an entry of a page, and 20 a class or 24 a target in a tally.
+    PAGE_ENTRIES = 1 << 18
+    TALLY_ENTRIES = 1 << 18
+    FIRST_PAGE = 16
+    PAGE_GROWTH = 4
+
+
+cdef struct Page:
+    const double *distances
+    const Py_ssize_t *rows
+    const int32_t *codes
+    const double *sample_weights
+    const double *kernel  # a user's weights for the first `kernel_width` of each line
+    Py_ssize_t width
+    Py_ssize_t kernel_width
+    bint has_own_voters
+
+
+cdef void *data_of(cnp.ndarray array, int type_number) except? NULL:
+    if array is None:
+        return NULL
+    if not cnp.PyArray_ISCARRAY_RO(array) or not cnp.PyArray_EquivTypenums(array.descr.type_num, type_number):
+        raise TypeError(f"Expected a contiguous array of {cnp.PyArray_DescrFromType(type_number)}.")
+    return cnp.PyArray_DATA(array)
+
+
+@cython.final
+cdef class Voters:
+    """What the training rows vote for: `classes` and `codes`, or `targets`.
+
+    Row i is of class `class_of_code[codes[i]]`, or of `codes[i]` without that table.
+    """
+
+    cdef readonly cnp.ndarray classes
+    cdef readonly cnp.ndarray codes
+    cdef readonly cnp.ndarray class_of_code
+    cdef readonly cnp.ndarray class_weights
+    cdef readonly cnp.ndarray targets
+    cdef readonly cnp.ndarray sample_weights
+    cdef cnp.ndarray class_numbers
+    cdef const int32_t *code_data
+    cdef const int32_t *class_of_code_data
+    cdef const double *class_weight_data
+    cdef const double *target_data
+    cdef const double *sample_weight_data
+    cdef Py_ssize_t n_classes
+    cdef Py_ssize_t n_targets
+
+    def __init__(
+        self, *, classes=None, codes=None, class_of_code=None, class_weights=None, targets=None,
+        sample_weights=None,
+    ):
+        self.codes = codes
+        self.class_of_code = class_of_code
+        self.class_weights = class_weights
+        self.targets = targets
+        self.sample_weights = sample_weights
+        self.code_data = <int32_t *>data_of(codes, cnp.NPY_INT32)
+        self.class_of_code_data = <int32_t *>data_of(class_of_code, cnp.NPY_INT32)
+        self.class_weight_data = <double *>data_of(class_weights, cnp.NPY_FLOAT64)
+        self.target_data = <double *>data_of(targets, cnp.NPY_FLOAT64)
+        self.sample_weight_data = <double *>data_of(sample_weights, cnp.NPY_FLOAT64)
+        if targets is None:
+            self.classes = np.ascontiguousarray(classes)
+            self.n_classes = len(classes)
+            self.class_numbers = np.arange(self.n_classes, dtype=np.min_scalar_type(self.n_classes))
+        else:
+            self.n_targets = targets.shape[1] if targets.ndim == 2 else 1
+
+
+@cython.final
+cdef class Tallies:
+    """The memory for some tallies. It is not cleared, so that a vote costs O(k) and not O(classes)."""
+
+    cdef Tally *items
+
+    def __cinit__(self, Py_ssize_t count, Py_ssize_t width):
+        cdef Py_ssize_t i
+        cdef double *numbers
+        self.items = <Tally *>malloc(count * (sizeof(Tally) + 3 * width * sizeof(double)))
+        if self.items == NULL:
+            raise MemoryError("No memory for counting votes.")
+        for i in range(count):
+            numbers = <double *>(self.items + count) + 3 * width * i
+            self.items[i].sums = numbers
+            self.items[i].draw_order = numbers + width
+            self.items[i].met = <int32_t *>(numbers + 2 * width)
+            self.items[i].means = numbers + width
+            self.items[i].variances = numbers + 2 * width
+
+    def __dealloc__(self):
+        free(self.items)
+
+
+@cython.final
+cdef class Vote:
+    """The predictions for `n_queries` queries. Threads may `count` different queries at once.
+
+    `ks` is one k, or an ascending intp array, which gives the result a second axis. Give `count` pages
+    that are `depth` wide, then take `result()`.
+    """
+
+    cdef readonly Py_ssize_t depth
+    cdef Voters voters
+    cdef Output output
+    cdef object weigh
+    cdef bint by_distance
+    cdef bint nearest_wins
+    cdef readonly bint include_ties
+    cdef cnp.ndarray k_array
+    cdef Py_ssize_t only_k
+    cdef const Py_ssize_t *ks
+    cdef Py_ssize_t n_ks
+    cdef Py_ssize_t tally_width
+    cdef cnp.ndarray values
+    cdef cnp.ndarray stds
+    cdef char *value_data
+    cdef double *std_data
+    cdef const char *label_data
+    cdef Py_ssize_t label_size
+    cdef bint has_voteless_query
+
+    def __init__(
+        self, Voters voters not None, Output output, Py_ssize_t n_queries, ks, weights, tie_break, include_ties
+    ):
+        if not (include_ties is False and is_text(tie_break, "first") and is_text(weights, "uniform")):
+            check_vote(weights, tie_break, include_ties)
+        self.voters = voters
+        self.output = output
+        self.weigh = weights if callable(weights) else None
+        self.by_distance = is_text(weights, "distance")
+        self.nearest_wins = is_text(tie_break, "nearest")
+        self.include_ties = include_ties
+        if cnp.PyArray_Check(ks):
+            self.k_array = ks
+            self.ks = <Py_ssize_t *>data_of(ks, cnp.NPY_INTP)
+            self.n_ks = len(ks)
+        else:
+            self.only_k = ks
+            self.ks = &self.only_k
+            self.n_ks = 1
+        # One more neighbour shows whether the k-th distance is shared.
+        self.depth = self.ks[self.n_ks - 1] + self.include_ties
+        self.tally_width = voters.n_classes + voters.n_targets
+        self.allocate(n_queries)
+
+    cdef int allocate(self, Py_ssize_t n_queries) except -1:
+        cdef cnp.npy_intp shape[3]
+        cdef int rank = 1 if self.k_array is None else 2
+        cdef cnp.ndarray labels
+        shape[0] = n_queries
+        shape[1] = self.n_ks
+        if self.output == LABELS or self.output == CODES:
+            labels = self.voters.classes
+            if self.output == CODES or holds_objects(labels):
+                labels = self.voters.class_numbers
+            self.label_data = <char *>cnp.PyArray_DATA(labels)
+            self.label_size = cnp.PyArray_ITEMSIZE(labels)
+            self.values = empty_like_type(labels, rank, shape)
+        else:
+            if self.output == PROBABILITIES or self.voters.targets.ndim == 2:
+                shape[rank] = self.tally_width
+                rank += 1
+            self.values = cnp.PyArray_ZEROS(rank, shape, cnp.NPY_FLOAT64, False)
+        self.value_data = <char *>cnp.PyArray_DATA(self.values)
+        if self.output == MEANS_AND_STDS:
+            self.stds = cnp.PyArray_EMPTY(rank, shape, cnp.NPY_FLOAT64, False)
+            self.std_data = <double *>cnp.PyArray_DATA(self.stds)
+        return 0
+
+    def result(self):
+        """The predictions; for MEANS_AND_STDS, a pair of arrays."""
+        if self.output == LABELS and holds_objects(self.voters.classes):
+            return self.voters.classes[self.values]
+        return (self.values, self.stds) if self.output == MEANS_AND_STDS else self.values
+
+    def count(self, tuple page not None, cnp.ndarray positions=None, ties=None):
+        """Count a page whose lines are the queries numbered `positions`, by default 0, 1, 2...
+
+        With `include_ties`, `ties(lines, radius, after_row, k)` gives a page of the next k rows at exactly
+        `radius` from the queries on those lines.
+        """
+        cdef Py_ssize_t which
+        if self.weigh is None:
+            self.count_ks(page, positions, ties, None, 0, self.n_ks)
+        else:
+            # A user's weights may depend on all k distances, so each k gets a count of its own.
+            for which in range(self.n_ks):
+                kernel = call_weights(self.weigh, page[0][:, : self.ks[which]])
+                self.count_ks(page, positions, ties, kernel, which, which + 1)
+        if self.has_voteless_query:
+            raise ValueError(
+                "All neighbors of some sample is getting zero weights: "
+                "the `weights` function must give each query a positive one."
+            )
+
+    cdef int count_ks(
+        self, tuple arrays, cnp.ndarray positions, ties, kernel, Py_ssize_t first_k, Py_ssize_t stop_k
+    ) except -1:
+        cdef Page page = self.read_page(arrays, kernel)
+        cdef Py_ssize_t n_lines = len(arrays[0])
+        cdef const Py_ssize_t *position_data = <Py_ssize_t *>data_of(positions, cnp.NPY_INTP)
+        cdef Tallies tallies = Tallies.__new__(Tallies, 1, self.tally_width)
+        cdef cnp.ndarray tied = None
+        cdef Py_ssize_t *tied_data = NULL
+        cdef Py_ssize_t line, position, group_size, first, n_tied = 0
+        if self.include_ties:
+            tied = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&n_lines, cnp.NPY_INTP, False)
+            tied_data = <Py_ssize_t *>cnp.PyArray_DATA(tied)
+        with nogil:
+            for line in range(n_lines):
+                position = position_data[line] if position_data else line
+                self.clear(tallies.items, &page, line, first_k, False)
+                if not self.count_line(tallies.items, &page, line, position, stop_k):
+                    tied_data[n_tied] = line
+                    n_tied += 1
+        group_size = max(1, min(TALLY_ENTRIES // self.tally_width, PAGE_ENTRIES // FIRST_PAGE))
+        first = 0
+        while first < n_tied:
+            lines = tied[first : min(first + group_size, n_tied)]
+            self.count_tied(&page, lines, position_data, ties, first_k, stop_k)
+            first += group_size
+        return 0
+
+    cdef int count_tied(
+        self, const Page *first_page, cnp.ndarray lines, const Py_ssize_t *positions, ties,
+        Py_ssize_t first_k, Py_ssize_t stop_k,
+    ) except -1:
+        """Count again the lines whose ties run past the first page, each on a tally that can be resumed."""
+        cdef Py_ssize_t n_lines = len(lines)
+        cdef Tallies tallies = Tallies.__new__(Tallies, n_lines, self.tally_width)
+        cdef cnp.ndarray radii = np.empty(n_lines)
+        cdef cnp.ndarray last_rows = np.empty(n_lines, np.intp)
+        cdef cnp.ndarray slots
+        cdef const Py_ssize_t *line_data = <Py_ssize_t *>cnp.PyArray_DATA(lines)
+        cdef double *radius_data = <double *>cnp.PyArray_DATA(radii)
+        cdef Py_ssize_t *last_row_data = <Py_ssize_t *>cnp.PyArray_DATA(last_rows)
+        cdef Py_ssize_t *slot_data
+        cdef Py_ssize_t i, slot, line, position, width, n_slots, n_open
+        cdef Page page
+        with nogil:
+            for slot in range(n_lines):
+                line = line_data[slot]
+                position = positions[line] if positions else line
+                self.clear(&tallies.items[slot], first_page, line, first_k, True)
+                self.count_line(&tallies.items[slot], first_page, line, position, stop_k)
+                radius_data[slot] = tallies.items[slot].last_distance
+                last_row_data[slot] = first_page.rows[(line + 1) * first_page.width - 1]
+
+        # A page may cost a whole search. So as the pages grow the group is split, and they stay few.
+        pending = [(np.arange(n_lines), FIRST_PAGE)]
+        while pending:
+            slots, width = pending.pop()
+            n_slots = min(len(slots), PAGE_ENTRIES // width)
+            if n_slots < len(slots):
+                pending.append((slots[n_slots:], width))
+                slots = slots[:n_slots]
+            arrays = ties(lines[slots], radii[slots], last_rows[slots], width)
+            page = self.read_page(arrays, None)
+            slot_data = <Py_ssize_t *>cnp.PyArray_DATA(slots)
+            n_open = 0
+            with nogil:
+                for i in range(n_slots):
+                    slot = slot_data[i]
+                    position = positions[line_data[slot]] if positions else line_data[slot]
+                    if not self.count_line(&tallies.items[slot], &page, i, position, stop_k):
+                        last_row_data[slot] = page.rows[(i + 1) * page.width - 1]
+                        slot_data[n_open] = slot
+                        n_open += 1
+            if n_open:
+                pending.append((slots[:n_open], min(width * PAGE_GROWTH, PAGE_ENTRIES)))
+        return 0
+
+    cdef Page read_page(self, tuple arrays, cnp.ndarray kernel) except *:
+        cdef Page page
+        page.distances = <double *>data_of(arrays[0], cnp.NPY_FLOAT64)
+        page.rows = <Py_ssize_t *>data_of(arrays[1], cnp.NPY_INTP)
+        page.width = cnp.PyArray_DIM(arrays[1], 1)
+        page.kernel = <double *>data_of(kernel, cnp.NPY_FLOAT64)
+        page.kernel_width = 0 if kernel is None else cnp.PyArray_DIM(kernel, 1)
+        page.has_own_voters = len(arrays) > 2
+        if page.has_own_voters:
+            page.codes = <int32_t *>data_of(arrays[2], cnp.NPY_INT32)
+            page.sample_weights = <double *>data_of(arrays[3], cnp.NPY_FLOAT64)
+        else:
+            page.codes = self.voters.code_data
+            page.sample_weights = self.voters.sample_weight_data
+        return page
+
+    cdef inline int32_t class_of(self, const Page *page, Py_ssize_t voter) noexcept nogil:
+        if self.voters.class_of_code_data:
+            return self.voters.class_of_code_data[page.codes[voter]]
+        return page.codes[voter]
+
+    cdef inline void clear(
+        self, Tally *tally, const Page *page, Py_ssize_t line, Py_ssize_t first_k, bint every_class
+    ) noexcept nogil:
+        """Make a tally ready for this line alone, or with `every_class` for later pages too."""
+        cdef Py_ssize_t i, entry
+        start(tally, first_k, page.distances[line * page.width])
+        if self.voters.n_targets:
+            for i in range(self.voters.n_targets):
+                tally.sums[i] = 0
+                tally.means[i] = 0
+                tally.variances[i] = 0
+        elif every_class or self.voters.n_classes <= page.width:
+            for i in range(self.voters.n_classes):
+                tally.sums[i] = -1
+        else:
+            for entry in range(line * page.width, (line + 1) * page.width):
+                if page.rows[entry] >= 0:
+                    tally.sums[self.class_of(page, entry if page.has_own_voters else page.rows[entry])] = -1
+
+    cdef bint count_line(
+        self, Tally *tally, const Page *page, Py_ssize_t line, Py_ssize_t position, Py_ssize_t stop_k
+    ) noexcept nogil:
+        """Add a line's neighbours and report each k as it is reached. False if more ties may follow."""
+        cdef Py_ssize_t column, entry
+        for column in range(page.width):
+            entry = line * page.width + column
+            if page.rows[entry] < 0:
+                break
+            while tally.counted >= self.ks[tally.next_k]:
+                if self.include_ties and page.distances[entry] == tally.last_distance:
+                    break
+                self.report(tally, position)
+                if tally.next_k == stop_k:
+                    return True
+            if column < page.kernel_width:
+                tally.last_kernel = page.kernel[line * page.kernel_width + column]
+            self.add(tally, page, entry)
+        else:
+            if self.include_ties:
+                return False
+        while tally.next_k < stop_k:
+            self.report(tally, position)
+        return True
+
+    cdef inline void add(self, Tally *tally, const Page *page, Py_ssize_t entry) noexcept nogil:
+        cdef Py_ssize_t voter = entry if page.has_own_voters else page.rows[entry]
+        cdef Py_ssize_t n_targets = self.voters.n_targets
+        cdef double distance = page.distances[entry]
+        cdef double row_weight = page.sample_weights[voter] if page.sample_weights else 1
+        cdef double kernel = 1, divisor = 1, class_weight = 1, draw_order = 0
+        cdef double vote
+        cdef int32_t voted
+        if self.weigh is not None:
+            kernel = tally.last_kernel
+        elif self.by_distance:
+            if tally.first_distance == 0 or distance == INFINITY:
+                # Exact matches take the whole vote. Infinitely far rows share it only if none is nearer.
+                kernel = distance == tally.first_distance
+            else:
+                divisor = distance
+        if n_targets:
+            vote = scaled_vote(tally, kernel, divisor, row_weight, 1, n_targets)
+            add_targets(tally, self.voters.target_data + voter * n_targets, n_targets, vote)
+        else:
+            voted = self.class_of(page, voter)
+            if self.voters.class_weight_data:
+                class_weight = self.voters.class_weight_data[voted]
+            if self.nearest_wins:
+                # Among equal distances the order is the rows', which `include_ties` must not depend on.
+                draw_order = distance if self.include_ties else <double>tally.counted
+            add_class(tally, voted, scaled_vote(tally, kernel, divisor, row_weight, class_weight, 0), draw_order)
+        tally.counted += 1
+        tally.last_distance = distance
+
+    cdef inline void report(self, Tally *tally, Py_ssize_t position) noexcept nogil:
+        cdef Py_ssize_t cell = position * self.n_ks + tally.next_k
+        tally.next_k += 1
+        if tally.total == 0:
+            self.has_voteless_query = True
+        elif self.label_data:
+            copy_item(self.value_data, cell, self.label_data, tally.leader, self.label_size)
+        elif self.output == PROBABILITIES:
+            write_shares(tally, <double *>self.value_data + cell * self.tally_width, self.tally_width)
+        else:
+            write_means(tally, <double *>self.value_data + cell * self.tally_width, self.tally_width)
+            if self.std_data:
+                write_stds(tally, self.std_data + cell * self.tally_width, self.tally_width)
+
+
+cdef inline void copy_item(
+    char *target, Py_ssize_t to, const char *source, Py_ssize_t at, Py_ssize_t size
+) noexcept nogil:
+    if size == 1:
+        target[to] = source[at]
+    else:
+        memcpy(target + to * size, source + at * size, size)
+
+
+cdef inline bint is_text(value, str text) except -1:
+    return isinstance(value, str) and value == text
+
+
+cdef inline bint holds_objects(cnp.ndarray array) noexcept:
+    """Whether items refer to memory elsewhere, as objects and StringDType do, and cannot be copied as bytes."""
+    return array.descr.kind == b"O" or array.descr.kind == b"T"
+
+
+cdef cnp.ndarray empty_like_type(cnp.ndarray model, int rank, cnp.npy_intp *shape):
+    cdef cnp.dtype dtype = model.descr
+    Py_INCREF(dtype)  # PyArray_Empty takes this reference over
+    return PyArray_Empty(rank, shape, dtype, False)

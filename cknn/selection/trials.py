@@ -1,0 +1,157 @@
+"""Fit an estimator or a pipeline on some rows, and predict others at every k."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cknn._inputs.labels import merge_classes
+from cknn._inputs.tables import as_table
+from cknn.neighbors.classifier import KNeighborsClassifier
+from cknn.neighbors.progress import Progress
+from cknn.neighbors.training import balanced_weights, read_labels, read_targets
+from cknn.neighbors.vote import Output, Vote, Voters
+from cknn.neighbors.voting import VotingBase
+
+Rows = np.ndarray | None  # None is all of them
+
+
+class Task:
+    """An estimator with its data. `truth` is the class codes, or for a regressor `y` itself."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
+        self._estimator = estimator
+        earlier_steps, final = split_pipeline(estimator)
+        if not isinstance(final, VotingBase):
+            raise TypeError(
+                "estimator must be cknn's KNeighborsClassifier or KNeighborsRegressor, "
+                f"or a Pipeline that ends in one; got {final!r}."
+            )
+        self.has_earlier_steps = bool(earlier_steps)
+        self._is_precomputed = not earlier_steps and final.metric == "precomputed"
+        self.X = X
+        self._table = X if earlier_steps else as_table(X)[0][:]
+        n_rows = self._table.shape[0] if hasattr(self._table, "shape") else len(self._table)
+        if self._is_precomputed and self._table.shape[1] != n_rows:
+            raise ValueError(f"Precomputed matrix must be square, but X has shape {self._table.shape}.")
+        self.classes: np.ndarray | None = None
+        if isinstance(final, KNeighborsClassifier):
+            self.classes, self.truth = read_labels(y, n_rows)
+            self.y = self.classes.take(self.truth)
+        else:
+            self.y = self.truth = read_targets(y, n_rows)
+
+    def unfitted(self, k: int) -> Any:
+        """A fresh copy of the estimator, with this number of neighbours."""
+        if isinstance(self._estimator, VotingBase):
+            model = type(self._estimator)(**self._estimator.get_params(deep=False))
+        else:
+            from sklearn.base import clone
+
+            model = clone(self._estimator)
+        split_pipeline(model)[1].n_neighbors = k
+        return model
+
+    def rows_of(self, rows: Rows, train: Rows) -> Any:
+        """These rows of X, as a model fitted on `train` takes them."""
+        if rows is None:
+            return self._table
+        if self.has_earlier_steps:
+            from sklearn.utils import _safe_indexing
+
+            return _safe_indexing(self._table, rows)
+        taken = self._table.take(rows, axis=0) if self._table.flags.c_contiguous else self._table[rows]
+        return taken[:, train] if self._is_precomputed else taken
+
+
+class Trial:
+    """A copy of the task's estimator, fitted on the rows `train`."""
+
+    def __init__(self, task: Task, train: Rows, largest_k: int) -> None:
+        model = task.unfitted(largest_k).fit(
+            task.rows_of(train, train), task.y if train is None else task.y[train]
+        )
+        self._task = task
+        self._train = train
+        self._earlier_steps, self._model = split_pipeline(model)
+        self._fitted = self._model._require_fitted()
+        self.n_eligible: int = self._fitted.n_eligible
+
+    def predict(self, rows: Rows, ks: np.ndarray, output: Output) -> np.ndarray:
+        """The predictions for these rows, with k on the second axis."""
+        X = self._task.rows_of(rows, self._train)
+        for step in self._earlier_steps:
+            X = X if hasattr(step, "fit_resample") else step.transform(X)  # A resampler acts in `fit` alone.
+        _, table = self._model._read_queries(X)
+        vote = self._new_vote(self._fitted.columns.voters, output, len(table), ks)
+        self._model._count_chunks(self._fitted, table, vote, None)
+        return self._over_all_classes(vote.result(), output)
+
+    def predict_left_out(self, ks: np.ndarray, output: Output, progress: Progress) -> np.ndarray:
+        """For each training row, what a fit on the other rows would predict."""
+        voters = self._fitted.columns.voters
+        vote: Any = self._new_vote(voters, output, len(self._task.y), ks)
+        if self._fitted.settings.get("class_weight") == "balanced":
+            vote = _RebalancedVote(
+                vote, voters, lambda voters, size: self._new_vote(voters, output, size, ks)
+            )
+        self._model._count_chunks(self._fitted, None, vote, progress)
+        return vote.result()
+
+    def _new_vote(self, voters: Voters, output: Output, n_queries: int, ks: np.ndarray) -> Vote:
+        model = self._model
+        return Vote(voters, output, n_queries, ks, model.weights, model.tie_break, model.include_ties)
+
+    def _over_all_classes(self, predicted: np.ndarray, output: Output) -> np.ndarray:
+        """Renumber the classes, if these training rows lack some of the task's."""
+        classes = self._task.classes
+        if classes is None or len(self._model.classes_) == len(classes):
+            return predicted
+        places = merge_classes(classes, self._model.classes_)[2]
+        if output == Output.CODES:
+            return places.astype(np.min_scalar_type(len(classes)))[predicted]
+        shares = np.zeros((*predicted.shape[:2], len(classes)))
+        shares[..., places] = predicted
+        return shares
+
+
+class _RebalancedVote:
+    """A leave-one-out vote for class_weight="balanced", where the row left out changes its class's weight."""
+
+    def __init__(self, whole: Vote, voters: Voters, new_vote: Callable[[Voters, int], Vote]) -> None:
+        self.depth = whole.depth
+        self.result = whole.result
+        self._voters = voters
+        self._new_vote = new_vote
+        self._sizes = np.bincount(voters.codes).astype(np.float64)
+
+    def count(self, page: tuple, positions: np.ndarray, ties: Callable) -> None:
+        own_classes = self._voters.codes[positions]
+        for own_class in np.unique(own_classes):
+            self._count_class(own_class, np.flatnonzero(own_classes == own_class), page, positions, ties)
+
+    def _count_class(
+        self, own: int, lines: np.ndarray, page: tuple, positions: np.ndarray, ties: Callable
+    ) -> None:
+        sizes = self._sizes.copy()
+        sizes[own] -= 1
+        voters = Voters(
+            classes=self._voters.classes, codes=self._voters.codes, class_weights=balanced_weights(sizes)
+        )
+        vote = self._new_vote(voters, len(lines))
+        vote.count(tuple(part[lines] for part in page), None, lambda which, *rest: ties(lines[which], *rest))
+        self.result()[positions[lines]] = vote.result()
+
+
+def split_pipeline(estimator: Any) -> tuple[list, Any]:
+    """The transformers that come first, and the final estimator."""
+    # A program that has not loaded this module holds no Pipeline.
+    module = sys.modules.get("sklearn.pipeline")
+    earlier_steps = []
+    while module is not None and isinstance(estimator, module.Pipeline):
+        *steps, estimator = (step for _, step in estimator.steps)
+        earlier_steps += [step for step in steps if step is not None and not isinstance(step, str)]
+    return earlier_steps, estimator
