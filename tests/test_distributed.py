@@ -133,6 +133,13 @@ def test_training_rows_never_reach_the_client(client):
     assert len(pickle.dumps(model)) < rows.nbytes / 1000
 
 
+def test_shards_of_an_overloaded_worker_are_shared_out(client):
+    rows = client.persist(spread(X, 75).map_blocks(np.copy), workers=min(client.nthreads()))
+    model = DaskKNeighborsClassifier().fit(rows, Y)
+    assert sorted(worker for (worker,) in model._model.training.homes) == sorted([*client.nthreads()] * 2)
+    assert_array_equal(model.kneighbors(QUERIES), KNeighborsClassifier().fit(X, Y).kneighbors(QUERIES))
+
+
 def test_a_shard_that_is_moved_is_rebuilt_and_uses_one_thread(monkeypatch):
     asked = []
     monkeypatch.setattr("cknn.neighbors.fitted.thread_count", lambda n_jobs: asked.append(n_jobs) or 1)

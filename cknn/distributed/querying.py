@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 from distributed import get_worker, worker_client
@@ -18,8 +19,12 @@ from cknn.neighbors.vote import Output, Vote, Voters
 
 def nearest(training: Training, queries: Delayed, k: int, note: str = "") -> Delayed:
     """The page of each query's k nearest rows among all the shards. `note` is added to an error."""
-    shards = zip(training.shards, training.columns, strict=True)
-    return reduce_in_groups(merge, [delayed(search)(*shard, queries, k, note) for shard in shards])
+    pages = []
+    for shard, columns, home in zip(training.shards, training.columns, training.homes, strict=True):
+        # Dask does not know what rebuilding a copied index costs. Others may stand in for a lost worker.
+        with dask.annotate(workers=home, allow_other_workers=True):
+            pages.append(delayed(search)(shard, columns, queries, k, note))
+    return reduce_in_groups(merge, pages)
 
 
 def predicted(

@@ -13,6 +13,7 @@ from dask.delayed import Delayed, delayed
 from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.vectors import as_weights
 from cknn.distributed.partitions import bounds_of, cut, map_partitions, split
+from cknn.distributed.placement import spread_evenly
 from cknn.distributed.shards import Columns, Shard, index_partition
 from cknn.neighbors.training import balanced_weights, check_length, check_weighted_classes, mapped_weights
 from cknn.neighbors.voting import check_some_weight
@@ -23,6 +24,7 @@ class Training(NamedTuple):
 
     shards: list[Delayed]
     columns: list[Delayed]
+    homes: list[list[str]]  # the worker that each shard was left on; none without a cluster
     bounds: list[int]
     n_eligible: int
     classes: np.ndarray
@@ -48,7 +50,8 @@ def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], cla
     if sample_weight is not None:
         check_length("sample_weight", sum(weight_lengths), sum(lengths))
     shards = [shard for shard, length in zip(shards, lengths, strict=True) if length]
-    bounds = bounds_of([length for length in lengths if length])
+    lengths = [length for length in lengths if length]
+    bounds = bounds_of(lengths)
 
     classes = _union(part_classes)
     check_weighted_classes(class_weight, classes)
@@ -62,7 +65,8 @@ def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], cla
     check_some_weight(n_eligible)
     if class_weight == "balanced":
         class_weights = balanced_weights(_class_totals(columns, len(classes)))
-    return Training(shards, columns, bounds, n_eligible, classes, class_weights)
+    shards, homes = spread_evenly(shards, lengths)
+    return Training(shards, columns, homes, bounds, n_eligible, classes, class_weights)
 
 
 def _encode(labels: Any) -> tuple[np.ndarray, np.ndarray]:
