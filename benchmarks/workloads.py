@@ -80,7 +80,7 @@ def real_workloads(folder: Path | None) -> list[Workload]:
     for path in sorted(folder.glob("*.npz")) if folder else []:
         X, _, queries = data.read_npz(path, shuffled=False, seed=0)
         workload = Workload(path, *X.shape, len(queries), k=5, dtype=X.dtype.str, call="fit+predict")
-        workloads.append(replace(workload, quick=len(X) < 50_000))
+        workloads.append(replace(workload, quick=len(X) < 6_000))
         workloads.append(replace(workload, call="kneighbors", shuffled=False))
     return workloads
 
@@ -113,7 +113,7 @@ WIDE = [
     Workload(FASHION_MNIST, 60_000, 784, 1_000, dtype="u1", group="image scan"),
     Workload("normal", 50_000, 32, 2_000, p=1, group="Manhattan scan", quick=True),
     Workload("clustered", 20_000, 256, 1_000, p=1, dtype="u1", group="Manhattan scan"),
-    Workload("uniform", 50_000, 64, 1_000, p=inf, dtype="f8", group="Chebyshev scan", quick=True),
+    Workload("uniform", 20_000, 64, 500, p=inf, dtype="f8", group="Chebyshev scan", quick=True),
     Workload("normal", 20_000, 32, 250, p=3, group="other-p scan"),
     Workload("uniform", 10_000, 64, 250, p=2.5, dtype="f8", group="other-p scan", quick=True),
     # Sizes

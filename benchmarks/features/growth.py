@@ -45,8 +45,9 @@ def partial_fit(seed: int) -> Iterator[Result]:
 def dask(seed: int) -> Iterator[Result]:
     import dask.array as da
     import psutil
-    from cknn.distributed import DaskKNeighborsClassifier
     from dask.distributed import Client, LocalCluster, wait
+
+    from cknn.distributed import DaskKNeighborsClassifier
 
     rng = da.random.default_rng(seed)
     X = rng.standard_normal((1_000_000, 64), dtype=np.float32, chunks=(250_000, 64))

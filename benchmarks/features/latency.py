@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -26,7 +28,11 @@ assert not {"sklearn", "scipy", "pandas", "matplotlib"} & set(sys.modules)
 
 
 def import_time(seed: int) -> Iterator[Result]:
-    seconds = min(float(subprocess.check_output([sys.executable, "-c", TIME_THE_IMPORT])) for _ in range(7))
+    # With its bytecode cached, as an installed package has it.
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", TIME_THE_IMPORT]
+        seconds = min(float(subprocess.check_output(command, env=environment)) for _ in range(7))
     yield Result("import cknn, after NumPy", seconds, "the allowance", IMPORT_ALLOWANCE_SECONDS, 1)
 
 
