@@ -53,7 +53,7 @@ def as_numbers(cells: np.ndarray, name: str, columns: Sequence[object], first_ro
     """A 2-D array as real numbers, with NaN for missing cells. The other arguments place an error."""
     if isinstance(cells, np.ma.MaskedArray):
         missing = np.ma.getmaskarray(cells)
-        present = np.where(missing, None, cells.data) if cells.dtype.kind == "O" else cells.data
+        present = np.where(missing, 0, cells.data) if cells.dtype.kind == "O" else cells.data
         return np.where(missing, np.nan, as_numbers(present, name, columns, first_row))
     if cells.dtype.kind in REAL_KINDS:
         return cells
