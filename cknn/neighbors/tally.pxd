@@ -3,35 +3,52 @@
 from libc.math cimport frexp, isfinite, ldexp, sqrt
 from libc.stdint cimport int32_t
 
+cdef extern from "Python.h":
+    const Py_ssize_t UNMET "(PY_SSIZE_T_MAX / 2)"
+
+
+cdef struct ClassVotes:
+    double sum
+    Py_ssize_t draw_order  # of two classes with equal sums, the lower wins; UNMET before the first vote
+
+
+cdef struct TargetVotes:
+    double sum  # of votes times values
+    double mean
+    double variance
+
 
 cdef struct Tally:
     Py_ssize_t counted  # neighbours so far
     Py_ssize_t next_k  # which of the requested ks is reported next
+    Py_ssize_t n_distances  # distinct ones so far
     double first_distance
     double last_distance
     double last_kernel
     double total
-    int exponent  # `total` and `sums` stand for their value times 2^exponent
-    double *sums  # for each class, its votes; for each target, votes times values
-
-    # Classification. A class that has not been met has a negative sum.
-    double *draw_order  # for each class: of two with equal sums, the lower wins
-    int32_t *met
+    int exponent  # `total` and each `sum` stand for their value times 2^exponent
+    TargetVotes *targets
+    ClassVotes *classes
+    int32_t *met  # the classes met so far, and room for one more
     Py_ssize_t n_met
     int32_t leader
-
-    # Regression, for each target. These are ratios, which do not depend on `exponent`.
-    double *means
-    double *variances
 
 
 cdef inline void start(Tally *tally, Py_ssize_t first_k, double first_distance) noexcept nogil:
     tally.counted = 0
     tally.next_k = first_k
+    tally.n_distances = 1
     tally.first_distance = first_distance
+    tally.last_distance = first_distance
     tally.total = 0
     tally.exponent = 0
     tally.n_met = 0
+    tally.leader = 0
+
+
+cdef inline void clear_class(Tally *tally, Py_ssize_t which) noexcept nogil:
+    tally.classes[which].sum = 0
+    tally.classes[which].draw_order = UNMET
 
 
 cdef inline bint is_moderate(double value) noexcept nogil:
@@ -66,35 +83,30 @@ cdef inline void rescale(Tally *tally, int exponent, Py_ssize_t n_targets) noexc
     cdef int shift = tally.exponent - exponent
     cdef Py_ssize_t i
     for i in range(tally.n_met):
-        tally.sums[tally.met[i]] = ldexp(tally.sums[tally.met[i]], shift)
+        tally.classes[tally.met[i]].sum = ldexp(tally.classes[tally.met[i]].sum, shift)
     for i in range(n_targets):
-        tally.sums[i] = ldexp(tally.sums[i], shift)
+        tally.targets[i].sum = ldexp(tally.targets[i].sum, shift)
     tally.total = ldexp(tally.total, shift)
     tally.exponent = exponent
 
 
-cdef inline void add_class(Tally *tally, int32_t voted, double vote, double draw_order) noexcept nogil:
-    """Votes are never negative, so only the class that has just gained can take the lead."""
-    cdef double gained, leading
-    if tally.sums[voted] < 0:
-        tally.sums[voted] = 0
-        tally.draw_order[voted] = draw_order
-        if tally.n_met == 0:
-            tally.leader = voted
-        tally.met[tally.n_met] = voted
-        tally.n_met += 1
+cdef inline void add_class(Tally *tally, int32_t voted, double vote, Py_ssize_t draw_order) noexcept nogil:
+    """Votes are never negative, so only the class that has just gained can take the lead.
+
+    Which class comes next cannot be predicted, so this is written without branches.
+    """
+    cdef ClassVotes gained = tally.classes[voted]
+    cdef ClassVotes leading = tally.classes[tally.leader if tally.counted else voted]
+    cdef int wins_draw, takes_lead
+    tally.met[tally.n_met] = voted
+    tally.n_met += gained.draw_order == UNMET
     tally.total += vote
-    gained = tally.sums[voted] + vote
-    tally.sums[voted] = gained
-    leading = tally.sums[tally.leader]
-    if gained > leading or (gained == leading and wins_draw(tally, voted, tally.leader)):
-        tally.leader = voted
-
-
-cdef inline bint wins_draw(const Tally *tally, int32_t one, int32_t other) noexcept nogil:
-    if tally.draw_order[one] == tally.draw_order[other]:
-        return one < other
-    return tally.draw_order[one] < tally.draw_order[other]
+    gained.draw_order = min(gained.draw_order, draw_order)
+    gained.sum += vote
+    tally.classes[voted] = gained
+    wins_draw = gained.draw_order < leading.draw_order + (voted < tally.leader)
+    takes_lead = (gained.sum > leading.sum) | ((gained.sum >= leading.sum) & wins_draw)
+    tally.leader += -takes_lead & (voted - tally.leader)
 
 
 cdef inline void add_targets(
@@ -102,25 +114,27 @@ cdef inline void add_targets(
 ) noexcept nogil:
     """The variance is updated about the running mean, as a sum of squares would cancel."""
     cdef double share, earlier_share, deviation
-    cdef Py_ssize_t target
+    cdef TargetVotes *target
+    cdef Py_ssize_t i
     if vote == 0:
         return
     earlier_share = tally.total / (tally.total + vote)
     tally.total += vote
     share = vote / tally.total
-    for target in range(n_targets):
-        deviation = values[target] - tally.means[target]
-        tally.sums[target] += vote * values[target]
-        tally.means[target] += share * values[target] - share * tally.means[target]
-        tally.variances[target] *= earlier_share
-        tally.variances[target] += earlier_share * share * deviation * deviation
+    for i in range(n_targets):
+        target = &tally.targets[i]
+        deviation = values[i] - target.mean
+        target.sum += vote * values[i]
+        target.mean += share * values[i] - share * target.mean
+        target.variance *= earlier_share
+        target.variance += earlier_share * share * deviation * deviation
 
 
 cdef inline void write_shares(const Tally *tally, double *shares, Py_ssize_t n_classes) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t i
     for i in range(tally.n_met):
-        shares[tally.met[i]] = tally.sums[tally.met[i]]
+        shares[tally.met[i]] = tally.classes[tally.met[i]].sum
     # Unlike `tally.total`, a sum in the order of the classes does not depend on the order of tied rows.
     for i in range(n_classes):
         total += shares[i]
@@ -132,10 +146,12 @@ cdef inline void write_means(const Tally *tally, double *means, Py_ssize_t n_tar
     cdef Py_ssize_t i
     for i in range(n_targets):
         # The plain sum rounds less, but unlike the running mean it can overflow.
-        means[i] = tally.sums[i] / tally.total if isfinite(tally.sums[i]) else tally.means[i]
+        means[i] = tally.targets[i].sum / tally.total
+        if not isfinite(means[i]):
+            means[i] = tally.targets[i].mean
 
 
 cdef inline void write_stds(const Tally *tally, double *stds, Py_ssize_t n_targets) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n_targets):
-        stds[i] = sqrt(tally.variances[i])
+        stds[i] = sqrt(tally.targets[i].variance)

@@ -16,7 +16,8 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from cknn.neighbors.tally cimport (
-    Tally, add_class, add_targets, scaled_vote, start, write_means, write_shares, write_stds
+    ClassVotes, Tally, TargetVotes, add_class, add_targets, clear_class, scaled_vote, start, write_means,
+    write_shares, write_stds,
 )
 
 import numpy as np
@@ -38,7 +39,7 @@ cpdef enum Output:
 
 
 cdef enum:
-    # These bound the memory for ties: 16 bytes an entry of a page, and 20 a class or 24 a target in a tally.
+    # These bound the memory for ties: 16 bytes an entry of a page, and 24 a class or target in a tally.
     PAGE_ENTRIES = 1 << 18
     TALLY_ENTRIES = 1 << 18
     FIRST_PAGE = 16
@@ -54,6 +55,7 @@ cdef struct Page:
     Py_ssize_t width
     Py_ssize_t kernel_width
     bint has_own_voters
+    bint is_weighted
 
 
 cdef void *data_of(cnp.ndarray array, int type_number) except? NULL:
@@ -116,17 +118,17 @@ cdef class Tallies:
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t width):
         cdef Py_ssize_t i
-        cdef double *numbers
-        self.items = <Tally *>malloc(count * (sizeof(Tally) + 3 * width * sizeof(double)))
+        cdef char *own
+        # A class's votes and its place in `met` take no more than a target's votes.
+        cdef size_t size = width * sizeof(TargetVotes) + sizeof(double)
+        self.items = <Tally *>malloc(count * (sizeof(Tally) + size))
         if self.items == NULL:
             raise MemoryError("No memory for counting votes.")
         for i in range(count):
-            numbers = <double *>(self.items + count) + 3 * width * i
-            self.items[i].sums = numbers
-            self.items[i].draw_order = numbers + width
-            self.items[i].met = <int32_t *>(numbers + 2 * width)
-            self.items[i].means = numbers + width
-            self.items[i].variances = numbers + 2 * width
+            own = <char *>(self.items + count) + i * size
+            self.items[i].targets = <TargetVotes *>own
+            self.items[i].classes = <ClassVotes *>own
+            self.items[i].met = <int32_t *>(self.items[i].classes + width)
 
     def __dealloc__(self):
         free(self.items)
@@ -161,7 +163,8 @@ cdef class Vote:
     cdef bint has_voteless_query
 
     def __init__(
-        self, Voters voters not None, Output output, Py_ssize_t n_queries, ks, weights, tie_break, include_ties
+        self, Voters voters not None, Output output, Py_ssize_t n_queries, ks, weights, tie_break,
+        include_ties,
     ):
         if not (include_ties is False and is_text(tie_break, "first") and is_text(weights, "uniform")):
             check_vote(weights, tie_break, include_ties)
@@ -325,6 +328,12 @@ cdef class Vote:
         else:
             page.codes = self.voters.code_data
             page.sample_weights = self.voters.sample_weight_data
+        page.is_weighted = (
+            self.by_distance
+            or self.weigh is not None
+            or self.voters.class_weight_data != NULL
+            or page.sample_weights != NULL
+        )
         return page
 
     cdef inline int32_t class_of(self, const Page *page, Py_ssize_t voter) noexcept nogil:
@@ -340,16 +349,16 @@ cdef class Vote:
         start(tally, first_k, page.distances[line * page.width])
         if self.voters.n_targets:
             for i in range(self.voters.n_targets):
-                tally.sums[i] = 0
-                tally.means[i] = 0
-                tally.variances[i] = 0
+                tally.targets[i].sum = 0
+                tally.targets[i].mean = 0
+                tally.targets[i].variance = 0
         elif every_class or self.voters.n_classes <= page.width:
             for i in range(self.voters.n_classes):
-                tally.sums[i] = -1
+                clear_class(tally, i)
         else:
             for entry in range(line * page.width, (line + 1) * page.width):
                 if page.rows[entry] >= 0:
-                    tally.sums[self.class_of(page, entry if page.has_own_voters else page.rows[entry])] = -1
+                    clear_class(tally, self.class_of(page, voter_at(page, entry)))
 
     cdef bint count_line(
         self, Tally *tally, const Page *page, Py_ssize_t line, Py_ssize_t position, Py_ssize_t stop_k
@@ -377,13 +386,27 @@ cdef class Vote:
         return True
 
     cdef inline void add(self, Tally *tally, const Page *page, Py_ssize_t entry) noexcept nogil:
-        cdef Py_ssize_t voter = entry if page.has_own_voters else page.rows[entry]
+        cdef Py_ssize_t voter = voter_at(page, entry)
         cdef Py_ssize_t n_targets = self.voters.n_targets
         cdef double distance = page.distances[entry]
+        cdef double vote = self.vote_of(tally, page, voter, distance) if page.is_weighted else 1
+        cdef Py_ssize_t draw_order = 0
+        if n_targets:
+            add_targets(tally, self.voters.target_data + voter * n_targets, n_targets, vote)
+        else:
+            if self.nearest_wins:
+                # Among equal distances the order is the rows', which `include_ties` must not depend on.
+                tally.n_distances += distance != tally.last_distance
+                draw_order = tally.n_distances if self.include_ties else tally.counted
+            add_class(tally, self.class_of(page, voter), vote, draw_order)
+        tally.counted += 1
+        tally.last_distance = distance
+
+    cdef double vote_of(
+        self, Tally *tally, const Page *page, Py_ssize_t voter, double distance
+    ) noexcept nogil:
         cdef double row_weight = page.sample_weights[voter] if page.sample_weights else 1
-        cdef double kernel = 1, divisor = 1, class_weight = 1, draw_order = 0
-        cdef double vote
-        cdef int32_t voted
+        cdef double kernel = 1, divisor = 1, class_weight = 1
         if self.weigh is not None:
             kernel = tally.last_kernel
         elif self.by_distance:
@@ -392,19 +415,9 @@ cdef class Vote:
                 kernel = distance == tally.first_distance
             else:
                 divisor = distance
-        if n_targets:
-            vote = scaled_vote(tally, kernel, divisor, row_weight, 1, n_targets)
-            add_targets(tally, self.voters.target_data + voter * n_targets, n_targets, vote)
-        else:
-            voted = self.class_of(page, voter)
-            if self.voters.class_weight_data:
-                class_weight = self.voters.class_weight_data[voted]
-            if self.nearest_wins:
-                # Among equal distances the order is the rows', which `include_ties` must not depend on.
-                draw_order = distance if self.include_ties else <double>tally.counted
-            add_class(tally, voted, scaled_vote(tally, kernel, divisor, row_weight, class_weight, 0), draw_order)
-        tally.counted += 1
-        tally.last_distance = distance
+        if self.voters.class_weight_data:
+            class_weight = self.voters.class_weight_data[self.class_of(page, voter)]
+        return scaled_vote(tally, kernel, divisor, row_weight, class_weight, self.voters.n_targets)
 
     cdef inline void report(self, Tally *tally, Py_ssize_t position) noexcept nogil:
         cdef Py_ssize_t cell = position * self.n_ks + tally.next_k
@@ -421,11 +434,17 @@ cdef class Vote:
                 write_stds(tally, self.std_data + cell * self.tally_width, self.tally_width)
 
 
+cdef inline Py_ssize_t voter_at(const Page *page, Py_ssize_t entry) noexcept nogil:
+    return entry if page.has_own_voters else page.rows[entry]
+
+
 cdef inline void copy_item(
     char *target, Py_ssize_t to, const char *source, Py_ssize_t at, Py_ssize_t size
 ) noexcept nogil:
     if size == 1:
         target[to] = source[at]
+    elif size == 8:
+        memcpy(target + to * 8, source + at * 8, 8)
     else:
         memcpy(target + to * size, source + at * size, size)
 
@@ -435,7 +454,7 @@ cdef inline bint is_text(value, str text) except -1:
 
 
 cdef inline bint holds_objects(cnp.ndarray array) noexcept:
-    """Whether items refer to memory elsewhere, as objects and StringDType do, and cannot be copied as bytes."""
+    """Whether items refer to memory elsewhere, as objects and StringDType do, so bytes cannot be copied."""
     return array.descr.kind == b"O" or array.descr.kind == b"T"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -94,8 +95,8 @@ def select_k(
     (array([1., 1., 0.]), 1, 3)
     """
     task = Task(estimator, X, y)
-    if groups is not None and (cv is None or isinstance(cv, str) or not hasattr(cv, "split")):
-        raise ValueError(f"cv={cv!r:.60} would ignore groups. Pass a splitter, such as GroupKFold, as cv.")
+    if groups is not None and (cv is None or isinstance(cv, str | Integral)):
+        raise ValueError(f"cv={cv!r} would ignore groups. Pass a splitter, such as GroupKFold, as cv.")
     wanted = _default_ks(task) if ks is None else _checked_ks(ks)
     sweep = _Sweep(task, Scorer(scoring, task.classes), np.unique(wanted), may_drop_ks=ks is None)
     try:
