@@ -19,6 +19,7 @@ class Calibration(NamedTuple):
     unit: float
     typical_norm: float
     axes: np.ndarray | None
+    typical_error: float  # of a row's codes, as a distance
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
@@ -47,7 +48,10 @@ def calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibratio
     axes = None
     if with_axes and metric.norm == "squares":
         axes = _principal_axes(np.clip((points - centre) * scales, -4, 4).astype(np.float32))
-    return Calibration(centre, scales, float(unit), typical_norm, axes)
+    # Rounding errs by up to half a step in each column.
+    width = few.shape[1]
+    steps = {"squares": (width / 12) ** 0.5 / LARGEST_CODE, "absolutes": width / 4}.get(metric.norm or "", 0.5)
+    return Calibration(centre, scales, float(unit), typical_norm, axes, steps / unit)
 
 
 def _principal_axes(points: np.ndarray) -> np.ndarray | None:
@@ -56,6 +60,10 @@ def _principal_axes(points: np.ndarray) -> np.ndarray | None:
     These products avoid BLAS, whose threads would go on spinning while the index is built.
     """
     n_axes, width = LAYOUT["sketch_width"], points.shape[1]
+    padded = np.zeros((n_axes, -(-width // 16) * 16), np.float32)
+    if width <= n_axes:
+        padded[:, :width] = np.eye(n_axes, width)
+        return padded
     points = points - points.mean(axis=0)
     probes, points = points[:NEIGHBOUR_PROBES], points[NEIGHBOUR_PROBES:]
     axes = points[:n_axes]
@@ -73,6 +81,5 @@ def _principal_axes(points: np.ndarray) -> np.ndarray | None:
     # The bound needs a projection that lengthens nothing. By Gershgorin's theorem this division sees to it.
     exact = axes.astype(np.float64)
     gain = np.sqrt(np.abs(np.einsum("ac,bc->ab", exact, exact)).sum(axis=1).max())
-    padded = np.zeros((n_axes, -(-width // 16) * 16), np.float32)
     padded[:, :width] = exact / (gain * 1.00001)
     return padded if np.isfinite(padded).all() else None

@@ -1,21 +1,126 @@
-"""Choose between the tree and the scan, and build the one chosen."""
+"""Choose between the tree and the scan, and build the one chosen.
+
+The column count alone says little: a tree wins on 54 columns of which a few matter, and loses on 8
+that all do. So "auto" grows a tree on a sample, counts the work of a few queries, and extends that to
+all the rows by the dimension that the neighbours' distances reveal. The costs below are nanoseconds of
+one core, fitted to `python -m benchmarks auto`. A wrong choice costs speed alone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
 
 from cknn._search.building import Builder
+from cknn._search.calibration import Calibration
+from cknn._search.metric import Metric
 from cknn._search.parts import Segment
+from cknn._search.refusals import RefusedValueError
 from cknn._search.scan import build_scan, calibration_for
+from cknn._search.searcher import Searcher
 from cknn._search.storage import Table, sample_rows
 from cknn._search.tree import build_tree, suits_tree
 
+# Up to this many columns the tree is never much worse, whatever the data.
+ALWAYS_TREE_WIDTH = 5
+# With fewer rows, choosing costs more than choosing wrongly.
+FEWEST_PROBED_ROWS = 2000
+PROBES = 12
+PROBED_NEIGHBOURS = 8
+# Building is weighed against one query for this many rows.
+ROWS_PER_EXPECTED_QUERY = 10
+
+
+class Probe(NamedTuple):
+    tree_nanoseconds: float
+    dimension: float
+    kth_distances: np.ndarray
+    copies: np.ndarray  # of each query among the rows
+    lane_bytes: int
+
 
 def build_segment(builder: Builder, table: Table, algorithm: str, leaf_size: int | None, k: int) -> Segment:
-    n_rows, width = table.shape
+    metric, (n_rows, width) = builder.metric, table.shape
+    k = min(k, n_rows)
+    if not suits_tree(metric):
+        algorithm = "brute"
+    elif algorithm == "auto" and (metric.point_width <= ALWAYS_TREE_WIDTH or metric.norm is None):
+        algorithm = "kd_tree"
+    elif algorithm == "auto" and n_rows < FEWEST_PROBED_ROWS:
+        algorithm = "brute"
+
     sample = sample_rows(table, min(max(n_rows // 64, 65), 268))
-    if algorithm == "auto":
-        algorithm = "kd_tree" if width <= 10 else "brute"
-    if algorithm == "kd_tree" and suits_tree(builder.metric):
+    calibration = None if algorithm == "kd_tree" else calibration_for(builder, n_rows, sample)
+    if algorithm == "auto" and _tree_is_cheaper(builder, table, calibration, k):
+        algorithm = "kd_tree"
+    segment: Segment
+    if algorithm == "kd_tree":
         segment = build_tree(builder, table, sample, leaf_size)
-        segment.nanoseconds_per_query = 200 * 1.4 ** min(width, 16)
+        guess = min(150 * 1.6 ** min(width, 14), 200 + n_rows * width / 8)
     else:
-        segment = build_scan(builder, table, sample, calibration_for(builder, n_rows, sample))
-        segment.nanoseconds_per_query = 500 + n_rows * (width + 16) / 400
+        segment = build_scan(builder, table, sample, calibration)
+        guess = _plain_scan_nanoseconds(metric, n_rows, calibration, segment.rows.itemsize)
+    segment.nanoseconds_per_query = guess
     return segment
+
+
+def _tree_is_cheaper(builder: Builder, table: Table, calibration: Calibration | None, k: int) -> bool:
+    n_rows, width = table.shape
+    try:
+        probe = _probe(builder, table, k)
+    except RefusedValueError:
+        return False  # Building on the whole table will name the value by its true row.
+    tree_build = n_rows * width * math.log2(n_rows / 64) * probe.lane_bytes / 16
+    scan_build = n_rows * 0.3 * width
+    scan_query = _plain_scan_nanoseconds(builder.metric, n_rows, None, probe.lane_bytes)
+    if calibration is not None:
+        scan_build += n_rows * (20 + 0.6 * width)
+        filtering = _plain_scan_nanoseconds(builder.metric, n_rows, calibration, probe.lane_bytes)
+        if calibration.axes is not None:
+            scan_build += n_rows * 55
+            filtering = min(filtering, 900 + probe.tree_nanoseconds / 5)
+        # The filter passes every row within its error of the k-th distance.
+        with np.errstate(all="ignore"):
+            widening = np.where(probe.kth_distances > 0, 2 * calibration.typical_error / probe.kth_distances, 0)
+            passed = k * (1 + widening) ** probe.dimension
+        verifying = np.fmin(np.fmax(passed, probe.copies) * (20 + width / 5), 1.5 * scan_query)
+        scan_query = filtering + verifying.mean()
+    n_queries = max(n_rows / ROWS_PER_EXPECTED_QUERY, 1000)
+    return tree_build + n_queries * (probe.tree_nanoseconds + 20 * k) < scan_build + n_queries * scan_query
+
+
+def _plain_scan_nanoseconds(metric: Metric, n_rows: int, calibration: Calibration | None, lane_bytes: int) -> float:
+    width = metric.point_width
+    if calibration is not None:
+        per_row = 0.06 + width * (0.0045 if metric.norm == "largest" else 0.003)
+    elif metric.norm is None:
+        per_row = 10 + width
+    else:
+        per_row = (2 + width) * max(lane_bytes, 4) * (0.012 if metric.norm == "powers" else 0.004)
+    return 600 + n_rows * per_row
+
+
+def _probe(builder: Builder, table: Table, k: int) -> Probe:
+    n_rows, width = table.shape
+    n_sampled = min(max(n_rows // 24, 400), 16384, max((1 << 20) // width, 200))
+    sample = sample_rows(table, n_sampled + PROBES)
+    queries, sample = sample[:PROBES], sample[PROBES:]
+    tree = build_tree(Builder(builder.level, builder.metric, 1), sample, sample[:32], None)
+    searcher = Searcher((tree,))
+    growth = n_rows / len(sample)
+    sample_k = max(round(k / growth), 1)
+    work = searcher.work_of(queries, sample_k)
+    distances = searcher.nearest(queries, max(sample_k, PROBED_NEIGHBOURS))[0]
+    if builder.metric.kind in ("sqeuclidean", "cosine"):
+        distances = np.sqrt(distances * (2 if builder.metric.kind == "cosine" else 1))
+
+    # In D dimensions the j-th distance grows as j^(1/D): the maximum-likelihood estimate of D.
+    with np.errstate(all="ignore"):
+        gaps = np.log(distances[:, -1:] / distances[:, :-1])
+    dimension = min(1 / max(float(np.fmin(gaps, 3).mean()), 0.01), width)
+    shrinkage = (k / sample_k / growth) ** (1 / dimension)
+    work *= growth ** min(dimension / 18, 1) * (k / sample_k) ** (0.4 * max(1 - dimension / 18, 0))
+    copies = growth * (distances == 0).sum(axis=1)
+    lane_bytes = tree.columns.itemsize
+    per_work = (0.5 + lane_bytes / 8) * (3 if builder.metric.norm == "powers" else 1)
+    return Probe(work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, copies, lane_bytes)

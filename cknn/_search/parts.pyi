@@ -2,6 +2,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cknn._search.calibration import Calibration
 from cknn._search.levels import Level
 from cknn._search.metric import Metric
 from cknn._search.workspace import Cancellation
@@ -45,14 +46,7 @@ class ScanSegment(Segment):
     outline: TreeSegment | None
     panel_bytes: int
     def __init__(self, level: Level, metric: Metric, rows: np.ndarray, float32_lanes: bool) -> None: ...
-    def calibrate(
-        self,
-        centre: np.ndarray,
-        scales: np.ndarray,
-        unit: float,
-        typical_norm: float,
-        axes: np.ndarray | None,
-    ) -> None: ...
+    def calibrate(self, calibration: Calibration) -> None: ...
     def sketch(self, rows: np.ndarray, out: np.ndarray, cancellation: Cancellation) -> None: ...
     def use_panels(self, panels: np.ndarray, outline: TreeSegment | None) -> None: ...
     def pack(self, start: int, stop: int, cancellation: Cancellation) -> None: ...

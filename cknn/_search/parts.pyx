@@ -194,16 +194,16 @@ cdef class ScanSegment(Segment):
     def panel_bytes(self):
         return self.level.kernels.panel_bytes(&self.metric.distance)
 
-    def calibrate(self, centre, scales, double unit, double typical_norm, axes):
+    def calibrate(self, calibration):
         """Set how points become codes: see kernels/codes.pxd."""
         cdef Py_ssize_t width = self.metric.distance.point_width
-        halved, doubled = 0.5 * centre, 2 * scales
+        halved, doubled, axes = 0.5 * calibration.centre, 2 * calibration.scales, calibration.axes
         self.kept_alive += [halved, doubled, axes]
         self.part.panels.centre = <const double*>vector_data(halved, cnp.NPY_FLOAT64, width)
         self.part.panels.scales = <const double*>vector_data(doubled, cnp.NPY_FLOAT64, width)
         self.part.panels.axes = <const float*>vector_data(axes, cnp.NPY_FLOAT32, SKETCH_WIDTH * width)
-        self.part.panels.unit = unit
-        self.part.panels.typical_norm = typical_norm
+        self.part.panels.unit = calibration.unit
+        self.part.panels.typical_norm = calibration.typical_norm
 
     def sketch(self, cnp.ndarray rows, cnp.ndarray out, Cancellation cancellation):
         rows = readable(rows)

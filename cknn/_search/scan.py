@@ -11,7 +11,7 @@ from cknn._search.tree import grow_tree
 from cknn._threads import spans
 
 # With fewer columns, neighbours are closer than a byte can tell. With more, its sums could overflow.
-BYTE_WIDTHS = range(8, 32769)
+BYTE_WIDTHS = range(6, 32769)
 FEWEST_BYTE_ROWS = 128
 FEWEST_SKETCHED_ROWS = 4000
 
@@ -44,7 +44,7 @@ def build_scan(
     if calibration is not None and calibration.axes is not None:
         sketches = aligned_columns(n_rows, LAYOUT["sketch_width"], np.float32)
         sketcher = plain_scan(builder, np.empty((0, width)))
-        sketcher.calibrate(*calibration)
+        sketcher.calibrate(calibration)
 
     def sketch(rows: np.ndarray, span: slice) -> None:
         if sketches is not None:
@@ -63,7 +63,7 @@ def build_scan(
         euclidean = Metric("minkowski", LAYOUT["sketch_width"])
         outline = grow_tree(builder, TreeSegment(builder.level, euclidean, sketches, None, panel_rows, True))
     n_panels = -(-n_rows // panel_rows)
-    scan.calibrate(*calibration)
+    scan.calibrate(calibration)
     scan.use_panels(aligned((n_panels, scan.panel_bytes), np.uint8), outline)
     builder.run(
         lambda span: scan.pack(span.start, span.stop, builder.cancellation),

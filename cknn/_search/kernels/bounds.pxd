@@ -22,6 +22,7 @@ from cknn._search.kernels.simd cimport (
     v_abs,
     v_add,
     v_and,
+    v_at_most,
     v_fma,
     v_load,
     v_max,
@@ -45,6 +46,7 @@ cdef struct LaneMetric:
     Py_ssize_t width
     const real* scales  # NULL when unweighted
     real p
+    real line_error
     Gauge gauge  # without any query's slack
 
 
@@ -53,7 +55,7 @@ cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, re
     cdef double rounding = 4.0 * (width + 8) * REAL_EPSILON + 1e-12
     metric.width = width
     metric.scales = NULL
-    metric.p = 1
+    metric.p = metric.line_error = 1
     if distance.scales != NULL:
         for column in range(width):
             scales[column] = min(distance.scales[column], REAL_MAX) if distance.scales[column] > REAL_MIN else 0
@@ -65,6 +67,7 @@ cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, re
     if distance.norm == POWERS:
         # A norm falls as p grows, so a larger p still bounds it. Beyond 1e20 nothing changes.
         metric.p = min(max(distance.p, 1e-3), 1e20)
+        metric.line_error = 0.001 + 4 * rounding
         metric.gauge.p = metric.p
         metric.gauge.stretch = exp2(0.001 + (0.001 + 2 * rounding) / metric.p)
 
@@ -174,3 +177,42 @@ cdef inline void lower_bounds(
 
     for vector in range(n_vectors):
         bounds[vector] = v_min(bounds[vector], v_splat(REAL_MAX))
+
+
+cdef inline unsigned may_be_within(
+    const LaneMetric* metric, int m, const real* query, const real* points, Py_ssize_t stride, double log_radius
+) noexcept nogil:
+    """For p > 1, a bit for each of MOST_VECTORS vectors that may hold a point within the radius.
+
+    This needs no logarithm per column. With S(r) the sum of the gaps' r-th powers, log S is convex in r
+    (Hoelder's inequality), so outside two whole powers it lies above the line through them:
+
+        log S(p) >= log S(m) + (p - m) (log S(m) - log S(m - 1)),   for p >= m or p <= m - 1.
+
+    Gaps are in radii, so a point is within if log S(p) <= 0. Capping them at 2 keeps the powers in range
+    and only lowers S(p). The sums start just above zero, by far too little to lift the line to 0.
+    """
+    cdef vec lower[MOST_VECTORS]
+    cdef vec upper[MOST_VECTORS]
+    cdef vec gap, power, line
+    cdef Py_ssize_t column, vector
+    cdef vec per_radius = v_splat(min(exp2(-log_radius), REAL_MAX))
+    cdef unsigned chosen = 0
+    if log_radius > EXPONENT_BIAS - 4:
+        return (1 << MOST_VECTORS) - 1
+    for vector in range(MOST_VECTORS):
+        lower[vector] = v_splat(1e-20)
+        upper[vector] = v_splat(1e-30)
+    for column in range(metric.width):
+        for vector in range(MOST_VECTORS):
+            gap = gaps(POWERS, metric, query, points + column * stride + vector * LANES, 0, column)
+            power = gap = v_min(v_mul(gap, per_radius), v_splat(2))
+            for _ in range(m - 2):
+                power = v_mul(power, gap)
+            lower[vector] = v_add(lower[vector], power)
+            upper[vector] = v_fma(power, gap, upper[vector])
+    for vector in range(MOST_VECTORS):
+        line = v_log2(upper[vector])
+        line = v_fma(v_sub(line, v_log2(lower[vector])), v_splat(metric.p - m), line)
+        chosen |= <unsigned>(v_at_most(line, v_splat(metric.p * metric.line_error)) != 0) << vector
+    return chosen

@@ -2,7 +2,7 @@
 
 from libc.string cimport memset
 
-from cknn._search.kernels.bounds cimport MOST_VECTORS, LaneMetric, lower_bounds, prepare_metric, prepare_query
+from cknn._search.kernels.bounds cimport MOST_VECTORS, LaneMetric, lower_bounds, may_be_within, prepare_metric, prepare_query
 from cknn._search.kernels.scatter cimport scattering_step
 from cknn._search.kernels.shortlist cimport (
     Shortlist,
@@ -13,7 +13,7 @@ from cknn._search.kernels.shortlist cimport (
     review,
     shortlist_bytes,
 )
-from cknn._search.kernels.simd cimport LANES, count_bits, first_lanes, real, v_at_most, v_min, v_splat, vec
+from cknn._search.kernels.simd cimport LANES, count_bits, first_lanes, lowest_bit, real, v_at_most, v_min, v_splat, vec
 from cknn._search.matrix cimport read_point
 from cknn._search.nearest cimport verify_range
 from cknn._search.structs cimport (
@@ -91,6 +91,30 @@ cdef inline int scan_panel(Norm norm, Scan* scan, Py_ssize_t start, Py_ssize_t c
     return 0
 
 
+cdef inline int scan_panel_for_powers(int m, Scan* scan, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+    """The same, with the costly bound only for the vectors that a cheap one lets through."""
+    cdef Py_ssize_t item, first
+    cdef Shortlist* shortlist
+    cdef const real* point
+    cdef unsigned chosen, mask
+    cdef vec bounds
+    for item in range(scan.n_active):
+        spend(scan.workspace, 4 * scan.metric.width * MOST_VECTORS)
+        shortlist = &scan.active[item].shortlist
+        point = scan.active[item].point
+        chosen = may_be_within(&scan.metric, m, point, scan.panel, PANEL_STRIDE, shortlist.limit)
+        while chosen:
+            first = lowest_bit(chosen) * LANES
+            chosen &= chosen - 1
+            lower_bounds(POWERS, &scan.metric, point, scan.panel + first, 0, PANEL_STRIDE, 1, &bounds)
+            mask = v_at_most(bounds, v_splat(shortlist.limit)) & first_lanes(count - first)
+            add(shortlist, shortlist.size, bounds, mask, start + first)
+            shortlist.size += count_bits(mask)
+        if shortlist.size >= shortlist.review_at:
+            review_shortlist(scan, shortlist)
+    return 0
+
+
 cdef int scan_all_panels(Scan* scan) except -1 nogil:
     cdef Norm norm = scan.workspace.distance.norm
     cdef Py_ssize_t n_rows = scan.part.rows.n_rows
@@ -106,10 +130,16 @@ cdef int scan_all_panels(Scan* scan) except -1 nogil:
             scan_panel(ABSOLUTES, scan, start, count)
         elif norm == LARGEST:
             scan_panel(LARGEST, scan, start, count)
-        elif norm == POWERS:
-            scan_panel(POWERS, scan, start, count)
-        else:
+        elif norm == MISMATCHES:
             scan_panel(MISMATCHES, scan, start, count)
+        elif not 1 < scan.metric.p <= 8:
+            scan_panel(POWERS, scan, start, count)
+        elif 2 <= scan.metric.p < 3:
+            scan_panel_for_powers(2, scan, start, count)
+        elif scan.metric.p < 4:
+            scan_panel_for_powers(3, scan, start, count)
+        else:
+            scan_panel_for_powers(4, scan, start, count)
     return 0
 
 
