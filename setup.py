@@ -26,7 +26,7 @@ DIRECTIVES = {
 
 # Contraction would fuse a product and a sum on some CPUs only, and change the distance of record.
 COMMON_FLAGS = {
-    "unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
+    "unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"],
     "msvc": ["/O2", "/fp:precise"],
 }
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]

@@ -9,7 +9,6 @@ import numpy as np
 from cknn._search.ordering import order_by
 from cknn._search.parts import LAYOUT, ScanSegment, Segment, TreeSegment, as_readable
 from cknn._search.refusals import RefusedValueError, refuse_values
-from cknn._search.searcher import Searcher
 from cknn._search.storage import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import run, spans
@@ -96,7 +95,7 @@ class Schedule:
         least = 16 if isinstance(self.main, TreeSegment) else SCAN_CHUNK
         size = max(min(max(CHUNK_NANOSECONDS / self.nanoseconds, least), CHUNK_BYTES / bytes_per_query), 1)
         if self.threads > 1 and least < SCAN_CHUNK:
-            size = min(size, max(count / (4 * self.threads), LEAST_SHARED_NANOSECONDS / 2 / self.nanoseconds))
+            size = min(size, max(count / (4 * self.threads), 2 * LEAST_SHARED_NANOSECONDS / self.nanoseconds))
         return math.ceil(count / (self.threads * math.ceil(count / size / self.threads)))
 
     def _order(self, queries: np.ndarray) -> np.ndarray:
@@ -107,7 +106,6 @@ class Schedule:
         if tree is None or count < FEWEST_ORDERED_QUERIES or main.rows.nbytes < LEAST_ORDERED_BYTES:
             return np.arange(count)
         homes = np.empty(count, np.intc)
-        locator = Searcher((tree,))
         shift = max(len(tree).bit_length() - ORDER_BUCKETS_LOG2, 0)
         grain = max(2 << shift, 2 * len(tree) // count)
 
@@ -116,7 +114,7 @@ class Schedule:
             if isinstance(main, ScanSegment):
                 points = np.empty((len(points), LAYOUT["sketch_width"]), np.float32)
                 main.sketch(queries[span], points, self.cancellation)
-            locator.locate(points, span.start, grain, homes[span])
+            tree.locate(points, grain, homes[span])
 
         self._run(locate, spans(count, max((1 << 17) // (queries.shape[1] + 16), 1)))
         return order_by(homes, len(tree), shift)

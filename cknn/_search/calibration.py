@@ -75,7 +75,7 @@ def _principal_axes(points: np.ndarray) -> np.ndarray | None:
     squares = np.einsum("rc,rc->r", points, points) - 2 * np.einsum("pc,rc->pr", probes, points)
     to_neighbour = (squares.min(axis=1) + np.einsum("pc,pc->p", probes, probes)).mean()
     between_sketches = 2 * np.square(np.einsum("ac,pc->pa", axes, probes)).sum(axis=1).mean()
-    if not between_sketches > 0.8 * to_neighbour:
+    if not between_sketches > 1.2 * to_neighbour:
         return None
 
     # The bound needs a projection that lengthens nothing. By Gershgorin's theorem this division sees to it.

@@ -1,23 +1,31 @@
-/* Which SIMD levels this CPU and its operating system can run. */
+/* Which SIMD levels this CPU and its operating system can run, and how to ask it for memory early. */
 #ifndef CKNN_CPU_H
 #define CKNN_CPU_H
+
+#if defined(__GNUC__) || defined(__clang__)
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
+#elif defined(_M_X64)
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#else
+#define prefetch(address) ((void)(address))
+#endif
 
 #if defined(__x86_64__) || defined(_M_X64)
 #ifdef _MSC_VER
 #include <intrin.h>
-static void read_cpuid(unsigned leaf, unsigned *r) { __cpuidex((int *)r, (int)leaf, 0); }
-static unsigned saved_registers(void) { return (unsigned)_xgetbv(0); }
+static inline void read_cpuid(unsigned leaf, unsigned *r) { __cpuidex((int *)r, (int)leaf, 0); }
+static inline unsigned saved_registers(void) { return (unsigned)_xgetbv(0); }
 #else
 #include <cpuid.h>
-static void read_cpuid(unsigned leaf, unsigned *r) { __cpuid_count(leaf, 0, r[0], r[1], r[2], r[3]); }
-static unsigned saved_registers(void) {
+static inline void read_cpuid(unsigned leaf, unsigned *r) { __cpuid_count(leaf, 0, r[0], r[1], r[2], r[3]); }
+static inline unsigned saved_registers(void) {
     unsigned low, high;
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     return low;
 }
 #endif
 
-static int cpu_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned registers) {
+static inline int cpu_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned registers) {
     const unsigned fma_popcnt_osxsave_avx = 1u << 12 | 1u << 23 | 1u << 27 | 1u << 28;
     unsigned r[4];
     read_cpuid(0, r);

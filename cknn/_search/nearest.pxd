@@ -1,4 +1,4 @@
-# The nearest-k set. Every search, every part of a grown index and every merge ends in `offer`.
+# The nearest-k set. Every search, every part of a grown index and every merge ends in `offer_many`.
 #
 # Pairs are appended unsorted, and `settle` sorts them and keeps k. The filters leave few more than k
 # to offer, so most queries settle once, which is much cheaper than a heap's unpredictable branches.
@@ -14,7 +14,7 @@ cdef enum:
 
 
 cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
-    return k + k // 2 + 32
+    return k + k // 2 + VERIFY_BATCH + 16
 
 
 cdef inline void reset(Nearest* nearest, double radius) noexcept nogil:
@@ -58,21 +58,34 @@ cdef inline int make_room(Workspace* workspace, Nearest* nearest) except -1 nogi
     return 0
 
 
-cdef inline int offer(Workspace* workspace, Nearest* nearest, double distance, Py_ssize_t row) except -1 nogil:
-    if is_excluded(nearest, row):
-        return 0
-    if nearest.size == nearest.capacity:
+cdef inline int offer_many(
+    Workspace* workspace, Nearest* nearest, const double* distances, const Py_ssize_t* rows, Py_ssize_t count
+) except -1 nogil:
+    """Offer up to VERIFY_BATCH pairs."""
+    if nearest.size + count > nearest.capacity:
         make_room(workspace, nearest)
-    nearest.distances[nearest.size] = distance
-    nearest.rows[nearest.size] = row
-    cdef bint wanted = (
-        (not is_too_far(nearest, distance, row))
-        & is_after(distance, row, nearest.floor_distance, nearest.floor_row)
-        & (row != nearest.skipped_row)
-    )
-    nearest.size += wanted
-    nearest.is_sorted &= not wanted
+    cdef Nearest limits = nearest[0]
+    cdef bint is_choosy = (limits.excluded != NULL) | (limits.floor_distance >= 0) | (limits.ceiling_distance < INFINITY)
+    cdef Py_ssize_t item, row, size = limits.size
+    cdef double distance
+    cdef bint wanted
+    for item in range(count):
+        distance = limits.distances[size] = distances[item]
+        row = rows[item]
+        limits.rows[size] = row
+        wanted = row != limits.skipped_row
+        if is_choosy:
+            wanted &= not is_too_far(&limits, distance, row)
+            wanted &= is_after(distance, row, limits.floor_distance, limits.floor_row)
+            wanted &= not is_excluded(&limits, row)
+        size += wanted
+    nearest.is_sorted &= size == limits.size
+    nearest.size = size
     return 0
+
+
+cdef inline int offer(Workspace* workspace, Nearest* nearest, double distance, Py_ssize_t row) except -1 nogil:
+    return offer_many(workspace, nearest, &distance, &row, 1)
 
 
 cdef inline int refresh(Workspace* workspace, Nearest* nearest) except -1 nogil:
@@ -103,11 +116,9 @@ cdef inline int verify(
 ) except -1 nogil:
     """Offer up to VERIFY_BATCH rows at their distance of record."""
     cdef double distances[VERIFY_BATCH]
-    cdef Py_ssize_t item
-    workspace.kernels.measure(workspace, part, query, positions, count, distances)
-    for item in range(count):
-        offer(workspace, &query.nearest, distances[item], row_at(part, positions[item]))
-    return 0
+    cdef Py_ssize_t rows[VERIFY_BATCH]
+    workspace.kernels.measure(workspace, part, query, positions, count, distances, rows)
+    return offer_many(workspace, &query.nearest, distances, rows, count)
 
 
 cdef inline int verify_range(

@@ -180,6 +180,16 @@ cdef class TreeSegment(Segment):
             lanes_of(self).adopt(&self.metric.distance, &self.part.tree, root, first + number * self.part.tree.node_bytes)
         self.kept_alive.append(nodes)
         self.part.tree.root = root
+        self.part.tree.height = (<Node*>root).height
+
+    def locate(self, cnp.ndarray queries, Py_ssize_t grain, cnp.ndarray out):
+        """Write where each query falls in leaf order, to within about `grain` positions."""
+        cdef Matrix matrix = matrix_of(queries)
+        cdef int* homes = <int*>vector_data(out, cnp.NPY_INT, matrix.n_rows)
+        cdef Session session = Session(self.level, self.metric, None)
+        cdef LaneKernels* lanes = lanes_of(self)
+        with nogil:
+            lanes.locate(&session.workspace, &self.part, &matrix, grain, homes)
 
 
 cdef class ScanSegment(Segment):

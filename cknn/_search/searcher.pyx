@@ -14,7 +14,7 @@ from cknn._search.matrix cimport are_allowed, read_run
 from cknn._search.metric cimport Metric
 from cknn._search.nearest cimport capacity_for, make_room, offer, reset
 from cknn._search.parts cimport Segment, TreeSegment
-from cknn._search.structs cimport PADDING, LaneKernels, Matrix, Nearest, Part, Query, Search, Workspace
+from cknn._search.structs cimport PADDING, PARTY, Matrix, Nearest, Part, Query, Search, Workspace
 from cknn._search.unfiltered cimport measure_all
 from cknn._search.views cimport matrix_of, readable, vector_data
 from cknn._search.workspace cimport (
@@ -31,10 +31,14 @@ from cknn._search.refusals import refuse_values
 
 cnp.import_array()
 
+
+cdef extern from "cpu.h":
+    void prefetch(const void* address) nogil
+
+
 cdef enum:
-    # A scan reads every panel once per block, so its blocks are large. A tree's only need to stay in cache.
+    # A scan reads every panel once per block, so its blocks are large.
     SCAN_BLOCK = 512
-    TREE_BLOCK = 16
     RADIUS_BLOCK = 64
     BLOCK_BYTES = 16 << 20
     BYTES_PER_NEIGHBOUR = 128  # at most, over the nearest set and the shortlist
@@ -77,6 +81,14 @@ cdef inline void write_nearest(const Nearest* nearest, Py_ssize_t count, double*
         rows[item] = <Py_ssize_t>nearest.rows[item] if item < nearest.size else -1
         if distances != NULL:
             distances[item] = nearest.distances[item] if item < nearest.size else INFINITY
+
+
+cdef inline void prefetch_pairs(const double* distances, const Py_ssize_t* rows, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    prefetch(rows + first)
+    prefetch(rows + first + count - 1)
+    if distances != NULL:
+        prefetch(distances + first)
+        prefetch(distances + first + count - 1)
 
 
 @cython.final
@@ -136,6 +148,8 @@ cdef class Call:
         cdef bint allowed = True
         cdef Query* query
         self.block.size = min(self.block.capacity, request.count - start)
+        for item in range(start + self.block.size, min(start + self.block.size + PARTY, request.count)):
+            prefetch(table.data + position_of(request, item) * table.row_stride)
         for item in range(self.block.size):
             position = position_of(request, start + item)
             query = self.block.pointers[item] = self.block.queries + item
@@ -178,7 +192,7 @@ cdef class Searcher:
         self.level = segment.level
         self.segments = segments
         self.n_parts = len(segments)
-        self.block_size = TREE_BLOCK
+        self.block_size = PARTY
         self.parts = <Part*>PyMem_RawMalloc(self.n_parts * (sizeof(Part) + sizeof(Search)))
         if self.parts == NULL:
             out_of_memory()
@@ -256,6 +270,9 @@ cdef class Searcher:
         cdef Py_ssize_t item, offset, start = 0
         with nogil:
             while start < request.count:
+                if scatters:
+                    for item in range(start, min(start + PARTY, request.count)):
+                        prefetch_pairs(distances, rows, position_of(request, item) * k, min(k, 16))
                 self.search_block(call, start)
                 for item in range(call.block.size):
                     offset = k * (position_of(request, start + item) if scatters else start + item)
@@ -302,19 +319,6 @@ cdef class Searcher:
             memcpy(cnp.PyArray_DATA(distances), found.distances, found.size * sizeof(double))
             memcpy(cnp.PyArray_DATA(rows), found.rows, found.size * sizeof(Py_ssize_t))
         return distances, rows
-
-    def locate(self, cnp.ndarray queries not None, Py_ssize_t first_number, Py_ssize_t grain, cnp.ndarray out not None):
-        """Write where each query falls in the first segment, a tree, to within about `grain` positions."""
-        cdef Call call = self.open_call(queries, 0, None, None)
-        cdef int* homes = <int*>vector_data(out, cnp.NPY_INT, call.request.count)
-        cdef LaneKernels* lanes = &self.level.kernels.lanes[self.parts.float32_lanes]
-        cdef Py_ssize_t start = 0
-        call.request.first_number = first_number
-        with nogil:
-            while start < call.request.count:
-                call.load_block(start)
-                lanes.locate(&call.workspace, self.parts, call.block.pointers, call.block.size, grain, homes + start)
-                start += call.block.size
 
     def work_of(self, cnp.ndarray queries not None, Py_ssize_t k):
         """The work that a search counts, per query."""

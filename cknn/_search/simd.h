@@ -10,16 +10,16 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "cpu.h"
+
 /* Kernels pass constants to inline functions to get one loop per norm, so inlining is not optional. */
 #undef CYTHON_INLINE
 #ifdef _MSC_VER
 #include <intrin.h>
 #define CYTHON_INLINE __forceinline
-#define prefetch(address) ((void)(address))
 static CYTHON_INLINE int lowest_bit(unsigned mask) { unsigned long bit; _BitScanForward(&bit, mask); return (int)bit; }
 #else
 #define CYTHON_INLINE inline __attribute__((always_inline))
-#define prefetch(address) __builtin_prefetch(address, 0, 2)
 #define lowest_bit(mask) __builtin_ctz(mask)
 #endif
 #define OP static CYTHON_INLINE
@@ -102,6 +102,7 @@ OP ivec b_largest(ivec a) {
 #define v_total TYPED(reduce_add)
 #define b_dot(sum, rows, query) fenced(_mm512_dpbusd_epi32(sum, rows, query))
 OP unsigned v_at_most(vec a, vec b) { return BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LE_OQ); }
+OP vec v_tally(vec counts, vec a, vec b) { return TYPED(mask_add)(counts, v_at_most(a, b), counts, v_splat(1)); }
 OP vec v_compress(vec a, unsigned mask) { return TYPED(mask_compress)(a, mask, a); }
 OP void v_store_first(real *to, vec a, int count) { TYPED(mask_storeu)(to, (1u << count) - 1, a); }
 #else
@@ -110,6 +111,7 @@ OP void v_store_first(real *to, vec a, int count) { TYPED(mask_storeu)(to, (1u <
 #define QUERY_CODE_LIMIT 63 /* so that a pair of products cannot saturate 16 bits */
 #define AS_REAL TYPED(castsi256)
 OP unsigned v_at_most(vec a, vec b) { return TYPED(movemask)(TYPED(cmp)(a, b, _CMP_LE_OQ)); }
+OP vec v_tally(vec counts, vec a, vec b) { return v_add(counts, v_and(TYPED(cmp)(a, b, _CMP_LE_OQ), v_splat(1))); }
 OP vec v_compress(vec a, unsigned mask) {
     /* The places of the set bits of each 4-bit mask, one to a byte. */
     static const uint32_t places[16] = {0, 0, 1, 0x100, 2, 0x200, 0x201, 0x20100,
@@ -170,7 +172,7 @@ typedef uint8x16_t ivec;
 #define v_mul TYPED(vmulq)
 #define v_div TYPED(vdivq)
 #define v_min TYPED(vminq)
-#define v_max TYPED(vmaxq)
+OP vec v_max(vec a, vec b) { return TYPED(vbslq)(TYPED(vcgtq)(a, b), a, b); }
 #define v_abs TYPED(vabsq)
 #define v_sqrt TYPED(vsqrtq)
 #define v_least TYPED(vminvq)
@@ -185,6 +187,7 @@ OP unsigned v_at_most(vec a, vec b) {
     static const BY_TYPE(uint32_t, uint64_t) bits[4] = {1, 2, 4, 8};
     return (unsigned)UNSIGNED(vaddvq)(UNSIGNED(vandq)(TYPED(vcleq)(a, b), UNSIGNED(vld1q)(bits)));
 }
+OP vec v_tally(vec counts, vec a, vec b) { return v_add(counts, v_and(AS_REAL(TYPED(vcleq)(a, b)), v_splat(1))); }
 #define b_min vminq_u8
 #define b_max vmaxq_u8
 #define b_gap vabdq_u8
@@ -220,6 +223,7 @@ MAP(v_div, (vec a, vec b), lane, a.lane[i] / b.lane[i])
 MAP(v_fma, (vec a, vec b, vec c), lane, a.lane[i] * b.lane[i] + c.lane[i])
 MAP(v_min, (vec a, vec b), lane, a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i])
 MAP(v_max, (vec a, vec b), lane, a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i])
+MAP(v_tally, (vec counts, vec a, vec b), lane, counts.lane[i] + (a.lane[i] <= b.lane[i]))
 MAP(v_abs, (vec a), lane, BY_TYPE(fabsf, fabs)(a.lane[i]))
 MAP(v_sqrt, (vec a), lane, BY_TYPE(sqrtf, sqrt)(a.lane[i]))
 MAP(v_and, (vec a, vec b), bits, a.bits[i] & b.bits[i])
@@ -251,5 +255,11 @@ OP vec v_compress(vec a, unsigned mask) {
 OP void v_store_first(real *to, vec a, int count) { real lanes[LANES]; v_store(lanes, a); EACH(i, count) to[i] = lanes[i]; }
 OP vec v_numbers(lane_int first) { lane_int r[LANES]; vec v; EACH(i, LANES) r[i] = first + i; memcpy(&v, r, sizeof v); return v; }
 #endif
+
+#define SIXTEEN(a) a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a
+OP vec v_vacancy(intptr_t count) {
+    static const real edge[48] = {SIXTEEN(-INFINITY), SIXTEEN(INFINITY), SIXTEEN(INFINITY)};
+    return v_load(edge + 16 - count);
+}
 
 #endif

@@ -50,7 +50,7 @@ def sample_rows(table: Table, count: int) -> np.ndarray:
         step += 1
     numbers = np.arange(min(count, n_rows)) * step % n_rows
     if isinstance(table, np.ndarray):
-        return table[numbers]
+        return table.take(numbers, axis=0) if table.flags.c_contiguous else table[numbers]
     # Slicing a frame is slow, so runs of rows stand in for single ones.
     run = -(-len(numbers) // 16)
     runs = np.concatenate([table[start : start + run] for start in numbers[:16]])

@@ -7,8 +7,8 @@ cdef enum:
     PADDING = 64
     FAN_OUT = 16
     SMALLEST_LEAF = 4
-    DEEPEST_LEAF = 96
     SKETCH_WIDTH = 8
+    PARTY = 32  # how many queries take each step of a search together
 
 
 cdef enum Element:
@@ -128,7 +128,8 @@ cdef struct Node:
     int32_t count[FAN_OUT]
     int32_t link[FAN_OUT]  # LEAF, DUPLICATES, or how many nodes before this one the child is
     int32_t n_children
-    int32_t unused[FAN_OUT - 1]
+    int32_t height  # in nodes, itself included
+    int32_t unused[FAN_OUT - 2]
 
 
 # Points are stored column by column in leaf order, so a leaf is the same range of every column:
@@ -141,6 +142,7 @@ cdef struct Tree:
     Py_ssize_t stride  # in elements
     int32_t* row_numbers
     const char* root
+    Py_ssize_t height
     Py_ssize_t node_bytes
     Py_ssize_t leaf_size
     bint full_leaves  # every leaf starts at a multiple of leaf_size
@@ -181,9 +183,7 @@ cdef struct LaneKernels:
         Workspace*, Tree*, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes
     ) except -1 nogil
     void (*adopt)(const Distance*, const Tree*, char* parent, const char* child) noexcept nogil
-    int (*locate)(
-        Workspace*, const Part*, Query** queries, Py_ssize_t count, Py_ssize_t grain, int* homes
-    ) except -1 nogil
+    int (*locate)(Workspace*, const Part*, const Matrix* queries, Py_ssize_t grain, int* homes) except -1 nogil
     Search search_tree
     Search scan
 
@@ -193,7 +193,8 @@ cdef struct Kernels:
     bint (*copy_rows)(const Distance*, const Matrix* source, const Matrix* target) noexcept nogil
     void (*to_sphere)(const Distance*, const double* row, double* point) noexcept nogil
     int (*measure)(
-        Workspace*, const Part*, const Query*, const Py_ssize_t* positions, Py_ssize_t count, double* out
+        Workspace*, const Part*, const Query*, const Py_ssize_t* positions, Py_ssize_t count,
+        double* distances, Py_ssize_t* rows,
     ) except -1 nogil
     int (*settle)(Workspace*, Nearest*) except -1 nogil
     Py_ssize_t panel_rows

@@ -7,6 +7,8 @@ from cknn._search.metric import Metric
 from cknn._search.parts import LAYOUT, TreeSegment, points_of
 from cknn._search.storage import Table, aligned, aligned_columns
 
+# Queries take much the same time from 32 to 128, and larger leaves build faster.
+LEAF_SIZE = 64
 SMALLEST_LEAF_SIZE = 32
 # Below this a second thread costs more than it saves.
 VALUES_PER_SUBTREE = 1 << 15
@@ -36,7 +38,7 @@ def build_tree(builder: Builder, table: Table, sample: np.ndarray, leaf_size: in
     else:
         columns = builder.store(table, types, lambda dtype: aligned_columns(n_rows, width, dtype))
 
-    leaf_size = max(leaf_size or (32 if width <= 4 else 64), SMALLEST_LEAF_SIZE)
+    leaf_size = max(leaf_size or LEAF_SIZE, SMALLEST_LEAF_SIZE)
     if columns.itemsize > max(table.dtype.itemsize, 4):
         # Wide integers already take twice their room as float64, which leaves little for boxes.
         leaf_size = max(leaf_size, 4 * width)

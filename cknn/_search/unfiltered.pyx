@@ -68,6 +68,7 @@ cdef int measure_all(Workspace* workspace, const Part* part, Query** queries, Py
     if workspace.distance.kind == BLOCK:
         return scan_blocks(workspace, part, queries, count, out)
     cdef Py_ssize_t positions[VERIFY_BATCH]
+    cdef Py_ssize_t rows[VERIFY_BATCH]
     cdef Py_ssize_t item, size, start = 0, n_rows = part.rows.n_rows
     while start < n_rows:
         size = min(n_rows - start, <Py_ssize_t>VERIFY_BATCH)
@@ -77,7 +78,7 @@ cdef int measure_all(Workspace* workspace, const Part* part, Query** queries, Py
             if out == NULL:
                 verify(workspace, part, queries[item], positions, size)
             else:
-                workspace.kernels.measure(workspace, part, queries[item], positions, size, out + item * n_rows + start)
+                workspace.kernels.measure(workspace, part, queries[item], positions, size, out + item * n_rows + start, rows)
         start += size
     return 0
 

@@ -1,6 +1,12 @@
 from cknn._search.structs cimport Buffer, Distance, Kernels, Workspace
 
 
+cdef enum:
+    WORK_BETWEEN_POLLS = 1 << 18
+    # A user's function may take any time, so it is charged enough to look at the clock every 16 calls.
+    WORK_OF_UNKNOWN_FUNCTION = 1 << 14
+
+
 cdef class Cancellation:
     cdef int requested
 

@@ -15,9 +15,6 @@ cdef extern from "<time.h>" nogil:
     int TIME_UTC
 
 
-cdef enum:
-    WORK_BETWEEN_POLLS = 1 << 18
-
 # Taking the GIL can cost a 5 ms switch interval, so it is done far less often than polling.
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04
 

@@ -1,11 +1,10 @@
 """Write the byte filter's panels, and the sketches that order them."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memset
 
 from cknn._search.kernels.codes cimport (
-    GROUP_BYTES,
     LARGEST_CODE,
     PANEL_HEADER_BYTES,
     PANEL_ROWS,
@@ -22,8 +21,10 @@ from cknn._search.kernels.simd cimport ROW_BIAS, prefetch, real
 from cknn._search.matrix cimport read_point, stored_at
 from cknn._search.structs cimport (
     ABSOLUTES,
+    FLOAT32,
     SKETCH_WIDTH,
     SQUARES,
+    UINT8,
     Distance,
     Kernels,
     Matrix,
@@ -31,24 +32,46 @@ from cknn._search.structs cimport (
     Part,
     Workspace,
 )
-from cknn._search.workspace cimport carve, reserve, spend, whole_lines
-
-cdef enum:
-    ROWS_AHEAD = 4
+from cknn._search.workspace cimport reserve, spend, whole_lines
 
 
 cdef Py_ssize_t panel_bytes(const Distance* distance) noexcept nogil:
     return panel_size(distance)
 
 
-cdef inline void pack_row(
-    const Distance* distance, real* coordinates, uint8_t* codes, char* panel, Py_ssize_t lane
+cdef struct Bench:
+    # A few rows at a time take each step together, so that one row's slow reductions overlap the next's.
+    Py_ssize_t capacity
+    Py_ssize_t stride
+    real* coordinates
+    uint8_t* codes
+
+
+cdef int set_up(Workspace* workspace, Bench* bench) except -1 nogil:
+    bench.stride = whole_lines(coordinate_bytes(workspace.distance)) // sizeof(real)
+    bench.capacity = PANEL_ROWS if bench.stride <= 96 else 4
+    bench.coordinates = <real*>reserve(&workspace.search, bench.capacity * bench.stride * (sizeof(real) + 1))
+    bench.codes = <uint8_t*>(bench.coordinates + bench.capacity * bench.stride)
+    return 0
+
+
+cdef void centre_row(
+    Workspace* workspace, const Panels* panels, const Matrix* rows, Py_ssize_t row, real* coordinates
 ) noexcept nogil:
+    cdef const Distance* distance = workspace.distance
+    cdef const char* values = rows.data + row * rows.row_stride
+    if rows.element == FLOAT32 and rows.column_stride == sizeof(float) and not distance.on_sphere:
+        centre_point(distance, panels, <const float*>values, coordinates)
+    elif rows.element == UINT8 and rows.column_stride == 1 and not distance.on_sphere:
+        centre_point(distance, panels, <const uint8_t*>values, coordinates)
+    else:
+        centre_point(distance, panels, read_point(workspace, rows, row), coordinates)
+
+
+cdef inline void encode_row(const Distance* distance, real* coordinates, uint8_t* codes, real* step) noexcept nogil:
     """The scan computes offset - gain * step * (its byte sum), so each norm sets those to suit."""
-    cdef real* step = <real*>panel + lane
     cdef real* offset = step + PANEL_ROWS
     cdef real* error = offset + PANEL_ROWS
-    cdef Py_ssize_t group, n_groups = groups_of(distance)
     cdef Coded coded
     if distance.norm == SQUARES:
         encode(SQUARES, distance.point_width, coordinates, LARGEST_CODE, ROW_BIAS, codes, &coded)
@@ -57,50 +80,70 @@ cdef inline void pack_row(
     else:
         encode(distance.norm, distance.point_width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
         step[0] = 1
-        offset[0] = coded.code_sum + 4 * n_groups * LARGEST_CODE if distance.norm == ABSOLUTES else 0
+        offset[0] = coded.code_sum + 4 * groups_of(distance) * LARGEST_CODE if distance.norm == ABSOLUTES else 0
     error[0] = coded.error
+
+
+cdef void pack_rows(
+    Workspace* workspace, const Part* part, const Bench* bench, char* panel, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef const Distance* distance = workspace.distance
+    cdef Py_ssize_t item, group, line, lane = start % PANEL_ROWS, n_groups = groups_of(distance)
+    cdef const char* upcoming
+    for item in range(count):
+        if part.row_numbers != NULL:
+            upcoming = part.rows.data + part.rows.row_stride * stored_at(
+                part, min(start + item + max(bench.capacity, 2), part.rows.n_rows - 1)
+            )
+            for line in range((part.rows.row_stride + 127) >> 6):
+                prefetch(upcoming + 64 * line)
+        centre_row(workspace, &part.panels, &part.rows, stored_at(part, start + item), bench.coordinates + item * bench.stride)
+    for item in range(count):
+        encode_row(distance, bench.coordinates + item * bench.stride, bench.codes + item * bench.stride, <real*>panel + lane + item)
+    cdef uint32_t* groups = <uint32_t*>(panel + PANEL_HEADER_BYTES) + lane
+    cdef const uint32_t* codes = <const uint32_t*>bench.codes
+    cdef Py_ssize_t stride = bench.stride // 4
     for group in range(n_groups):
-        memcpy(panel + PANEL_HEADER_BYTES + group * GROUP_BYTES + 4 * lane, codes + 4 * group, 4)
+        for item in range(count):
+            groups[group * PANEL_ROWS + item] = codes[item * stride + group]
 
 
 cdef int pack(Workspace* workspace, const Part* part, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
     """Write panels `start` to `stop`."""
-    cdef const Distance* distance = workspace.distance
-    cdef char* memory = reserve(&workspace.search, 2 * whole_lines(coordinate_bytes(distance)))
-    cdef real* coordinates = <real*>carve(&memory, coordinate_bytes(distance))
-    cdef Py_ssize_t number, lane, position, line, n_rows = part.rows.n_rows
-    cdef const char* upcoming
-    cdef const double* point
+    cdef Py_ssize_t number, lane, n_rows, size = panel_size(workspace.distance)
     cdef char* panel
+    cdef Bench bench
+    set_up(workspace, &bench)
     for number in range(start, stop):
-        panel = part.panels.data + number * panel_size(distance)
-        if (number + 1) * PANEL_ROWS > n_rows:
-            memset(panel, 0, panel_size(distance))
-        for lane in range(PANEL_ROWS):
-            position = number * PANEL_ROWS + lane
-            if position >= n_rows:
+        panel = part.panels.data + number * size
+        n_rows = min(part.rows.n_rows - number * PANEL_ROWS, <Py_ssize_t>PANEL_ROWS)
+        if n_rows < PANEL_ROWS:
+            memset(panel, 0, size)
+            for lane in range(n_rows, PANEL_ROWS):
                 (<real*>panel)[PANEL_ROWS + lane] = INFINITY
-                continue
-            upcoming = part.rows.data + stored_at(part, min(position + ROWS_AHEAD, n_rows - 1)) * part.rows.row_stride
-            for line in range((part.rows.row_stride + 127) >> 6):
-                prefetch(upcoming + 64 * line)
-            point = read_point(workspace, &part.rows, stored_at(part, position))
-            centre_point(distance, &part.panels, point, coordinates)
-            pack_row(distance, coordinates, <uint8_t*>memory, panel, lane)
-        spend(workspace, PANEL_ROWS * distance.point_width)
+        lane = 0
+        while lane < n_rows:
+            pack_rows(workspace, part, &bench, panel, number * PANEL_ROWS + lane, min(bench.capacity, n_rows - lane))
+            lane += bench.capacity
+        spend(workspace, size)
     return 0
 
 
 cdef int sketch(Workspace* workspace, const Panels* panels, const Matrix* rows, const Matrix* out) except -1 nogil:
-    cdef real* coordinates = <real*>reserve(&workspace.search, coordinate_bytes(workspace.distance))
     cdef real projected[SKETCH_WIDTH]
-    cdef Py_ssize_t row, axis, width = workspace.distance.point_width
-    for row in range(rows.n_rows):
-        centre_point(workspace.distance, panels, read_point(workspace, rows, row), coordinates)
-        project(panels, width, coordinates, projected)
-        for axis in range(SKETCH_WIDTH):
-            (<real*>(out.data + row * out.row_stride + axis * out.column_stride))[0] = projected[axis]
-        spend(workspace, width)
+    cdef Py_ssize_t item, count, axis, start = 0, width = workspace.distance.point_width
+    cdef Bench bench
+    set_up(workspace, &bench)
+    while start < rows.n_rows:
+        count = min(bench.capacity, rows.n_rows - start)
+        for item in range(count):
+            centre_row(workspace, panels, rows, start + item, bench.coordinates + item * bench.stride)
+        for item in range(count):
+            project(panels, width, bench.coordinates + item * bench.stride, projected)
+            for axis in range(SKETCH_WIDTH):
+                (<real*>(out.data + (start + item) * out.row_stride + axis * out.column_stride))[0] = projected[axis]
+        spend(workspace, count * width)
+        start += count
     return 0
 
 

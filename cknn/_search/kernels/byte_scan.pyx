@@ -5,18 +5,18 @@ from libc.math cimport INFINITY
 from cknn._search.kernels.bounds cimport LaneMetric
 from cknn._search.kernels.byte_tile cimport Probe, Scanner, aim, may_be_near, prepare_scanner, shortlist_hit, sum_tile
 from cknn._search.kernels.codes cimport GROUP_BYTES, PANEL_HEADER_BYTES, PANEL_ROWS, coordinate_bytes, groups_of, panel_size
-from cknn._search.kernels.nodes cimport bound_children, child_node, nearest_child
+from cknn._search.kernels.nodes cimport bound_children, child_node, children_within, nearest_child
 from cknn._search.kernels.scatter cimport scattering_step
-from cknn._search.kernels.shortlist cimport begin, conclude, place_shortlist, review, shortlist_bytes
+from cknn._search.kernels.shortlist cimport Shortlist, begin, confirm, place_shortlist, review, shortlist_bytes, verify_survivors
 from cknn._search.kernels.simd cimport TILE_QUERIES, TILE_VECTORS, lowest_bit, prefetch, real, vec
 from cknn._search.nearest cimport forget
 from cknn._search.structs cimport (
     ABSOLUTES,
-    DEEPEST_LEAF,
     FAN_OUT,
     LARGEST,
     SKETCH_WIDTH,
     SQUARES,
+    PARTY,
     Kernels,
     Node,
     Norm,
@@ -29,8 +29,13 @@ from cknn._search.workspace cimport carve, reserve, spend, whole_lines
 cdef enum:
     # A verification costs about as much as this many rows of the full-precision scan.
     ROWS_PER_VERIFICATION = 16
-    # Hits are unpredictable, so they are gathered over this many probes and then handled in one loop.
-    GROUPED_PROBES = 32
+
+
+# Each query first searches its home, the small subtree nearest to it, so as to meet the rest with a tight limit.
+cdef enum Errand:
+    GO_HOME
+    SEARCH_HOME
+    SEARCH_REST
 
 
 cdef struct Scan:
@@ -47,25 +52,30 @@ cdef inline bint is_abandoned(const Probe* probe) noexcept nogil:
     return probe.reach < 0
 
 
-cdef int review_scanner(Scan* scan, Scanner* scanner) except -1 nogil:
-    review(scan.workspace, scan.part, &scanner.shortlist)
-    aim(scan.workspace.distance.norm, scanner)
-    # In a radius search many rows may be wanted, so only those that were not count against the filter.
-    if scanner.shortlist.n_verified - 2 * scanner.shortlist.query.nearest.size > scan.most_verified:
-        scanner.probe.reach = -1
-        scanner.probe.threshold = -INFINITY
-        scan.n_abandoned += 1
+cdef int review_scanners(Scan* scan, Scanner** scanners, Py_ssize_t count) except -1 nogil:
+    cdef Scanner* scanner
+    cdef Py_ssize_t item
+    review(scan.workspace, scan.part, <Shortlist**>scanners, count)
+    for item in range(count):
+        scanner = scanners[item]
+        aim(scan.workspace.distance.norm, scanner)
+        # In a radius search many rows may be wanted, so only those that were not count against the filter.
+        if scanner.shortlist.n_verified - 2 * scanner.shortlist.query.nearest.size > scan.most_verified:
+            scanner.probe.reach = -1
+            scanner.probe.threshold = -INFINITY
+            scan.n_abandoned += 1
     return 0
 
 
 cdef inline int filter_panel(
     Norm norm, Scan* scan, Py_ssize_t number, Py_ssize_t next_number, Probe** probes, Py_ssize_t count
 ) except -1 nogil:
-    cdef vec sums[GROUPED_PROBES][TILE_VECTORS]
+    cdef vec sums[PARTY][TILE_VECTORS]
     cdef Py_ssize_t n_groups = groups_of(scan.workspace.distance), size = panel_size(scan.workspace.distance)
     cdef const char* panel = scan.part.panels.data + number * size
     cdef const char* next_panel = scan.part.panels.data + next_number * size
-    cdef Py_ssize_t item, n_probes, fetched = 0
+    cdef Scanner* due[PARTY]
+    cdef Py_ssize_t item, n_probes, n_due, fetched = 0
     cdef unsigned hits
     cdef Scanner* scanner
     spend(scan.workspace, (count + 2) * (n_groups + 4) * TILE_VECTORS)
@@ -73,7 +83,7 @@ cdef inline int filter_panel(
         prefetch(next_panel + 64 * item)
     next_panel += PANEL_HEADER_BYTES
     while count:
-        n_probes = min(count, <Py_ssize_t>GROUPED_PROBES)
+        n_probes = min(count, <Py_ssize_t>PARTY)
         item = 0
         while item < n_probes:
             if n_probes - item >= TILE_QUERIES:
@@ -88,16 +98,20 @@ cdef inline int filter_panel(
             # Each of the first few tiles fetches its share of the next panel.
             fetched = min(fetched + 64 * n_groups, max(GROUP_BYTES - 64, 0) * n_groups)
 
+        # Hits are unpredictable, so they are gathered without branching and then handled in one loop.
         hits = 0
         for item in range(n_probes):
             hits |= <unsigned>may_be_near(norm, panel, probes[item], sums[item]) << item
+        n_due = 0
         while hits:
             item = lowest_bit(hits)
             hits &= hits - 1
             scanner = scan.scanners + probes[item].scanner
             shortlist_hit(norm, sums[item], panel, number * PANEL_ROWS, scanner)
-            if scanner.shortlist.size >= scanner.shortlist.review_at:
-                review_scanner(scan, scanner)
+            due[n_due] = scanner
+            n_due += scanner.shortlist.size >= scanner.shortlist.review_at
+        if n_due:
+            review_scanners(scan, due, n_due)
         probes += n_probes
         count -= n_probes
     return 0
@@ -133,49 +147,72 @@ cdef int scan_all_panels(Scan* scan, Probe** probes, Py_ssize_t count) except -1
 
 
 cdef inline Py_ssize_t frame_bytes(Py_ssize_t count) noexcept nogil:
-    return whole_lines(count * FAN_OUT * sizeof(real)) + whole_lines(count * sizeof(Probe*))
+    return count * (FAN_OUT * sizeof(real) + sizeof(Probe*) + sizeof(unsigned)) + 3 * 64
 
 
-cdef int descend(Scan* scan, const Node* node, Probe** probes, Py_ssize_t count, bint to_home) except -1 nogil:
-    """Take a list of queries through the outline, each child with those that can reach its box.
+cdef inline unsigned way_home(const Node* node, const real* bounds) noexcept nogil:
+    """The bit of the nearest child that is not a leaf."""
+    cdef real to_inner[FAN_OUT]
+    cdef Py_ssize_t child
+    for child in range(FAN_OUT):
+        to_inner[child] = bounds[child] if node.link[child] > 0 else INFINITY
+    child = nearest_child(to_inner)
+    return <unsigned>(node.link[child] > 0) << child
 
-    A first descent takes each query only to its home, the small subtree nearest to it, and searches
-    that. The second then starts with a tight limit, and passes the home by.
-    """
+
+cdef int descend(Scan* scan, const Node* node, Probe** probes, Py_ssize_t count, Errand errand) except -1 nogil:
+    """Take a list of queries through the outline, each child with those that can reach its box."""
     cdef char* frame = scan.stack
     cdef real* bounds = <real*>carve(&scan.stack, count * FAN_OUT * sizeof(real))
     cdef Probe** chosen = <Probe**>carve(&scan.stack, count * sizeof(Probe*))
+    cdef unsigned* ways = <unsigned*>carve(&scan.stack, count * sizeof(unsigned))
     cdef real totals[FAN_OUT]
     cdef LaneMetric metric
-    cdef const Node* inner
     cdef Py_ssize_t item, child, n_chosen, number, last
-    cdef bint is_home = to_home and node.start[node.n_children - 1] - node.start[0] < scan.home_size
+    cdef const Node* inner
+    cdef unsigned open_ways = 0
+    cdef int link
+    cdef bint is_home = errand == GO_HOME and node.start[node.n_children - 1] - node.start[0] < scan.home_size
+    if is_home:
+        errand = SEARCH_HOME
     metric.width = SKETCH_WIDTH
     metric.scales = NULL
     for child in range(FAN_OUT):
         totals[child] = 0
     for item in range(count):
         bound_children(SQUARES, &metric, scan.scanners[probes[item].scanner].sketch, node, bounds + item * FAN_OUT)
+    for item in range(count):
         for child in range(FAN_OUT):
             totals[child] += bounds[item * FAN_OUT + child] * <real>1e-6
-        if to_home and not is_home:
-            send_home(node, bounds + item * FAN_OUT)
+        if errand == GO_HOME:
+            ways[item] = way_home(node, bounds + item * FAN_OUT)
+        else:
+            ways[item] = children_within(bounds + item * FAN_OUT, probes[item].reach) * (probes[item].home != node)
+        open_ways |= ways[item]
+    for child in range(FAN_OUT):
+        totals[child] = totals[child] if open_ways >> child & 1 else INFINITY
 
-    for _ in range(node.n_children):
-        child = nearest_child(totals)
+    child = nearest_child(totals)
+    while open_ways:
+        open_ways ^= 1 << child
         totals[child] = INFINITY
-        inner = child_node(scan.part.panels.outline, node, child) if node.link[child] > 0 else node
         n_chosen = 0
         for item in range(count):
             chosen[n_chosen] = probes[item]
-            n_chosen += (bounds[item * FAN_OUT + child] <= probes[item].reach) & (probes[item].home != inner)
-        if n_chosen and inner != node:
-            descend(scan, inner, chosen, n_chosen, to_home and not is_home)
+            n_chosen += ways[item] >> child & 1
+        link, number = node.link[child], node.start[child] // PANEL_ROWS
+        last = (node.start[child] + node.count[child] - 1) // PANEL_ROWS
+        inner = child_node(scan.part.panels.outline, node, child)
+        child = nearest_child(totals)
+        if n_chosen and link > 0:
+            descend(scan, inner, chosen, n_chosen, errand)
         elif n_chosen:
-            last = (node.start[child] + node.count[child] - 1) // PANEL_ROWS
-            for number in range(node.start[child] // PANEL_ROWS, last):
-                scan_panel(scan, number, number + 1, chosen, n_chosen)
-            scan_panel(scan, last, node.start[nearest_child(totals)] // PANEL_ROWS, chosen, n_chosen)
+            for number in range(number, last + 1):
+                scan_panel(scan, number, number + 1 if number < last else node.start[child] // PANEL_ROWS, chosen, n_chosen)
+        if errand == SEARCH_HOME or (link > 0 and errand == SEARCH_REST):
+            # The limits have had time to fall.
+            for item in range(count):
+                ways[item] &= children_within(bounds + item * FAN_OUT, probes[item].reach)
     if is_home:
         for item in range(count):
             probes[item].home = node
@@ -183,16 +220,17 @@ cdef int descend(Scan* scan, const Node* node, Probe** probes, Py_ssize_t count,
     return 0
 
 
-cdef inline void send_home(const Node* node, real* bounds) noexcept nogil:
-    """Close every way but that to the nearest inner node."""
-    cdef Py_ssize_t child, nearest
-    for child in range(node.n_children):
-        if node.link[child] <= 0:
-            bounds[child] = INFINITY
-    nearest = nearest_child(bounds)
-    for child in range(FAN_OUT):
-        if child != nearest:
-            bounds[child] = INFINITY
+cdef Py_ssize_t conclude_all(Scan* scan, Scanner** scanners, Py_ssize_t count, Probe** again) except -1 nogil:
+    """List the probes that must scan again, and return their count."""
+    cdef Py_ssize_t item, n_again = 0
+    for item in range(count):
+        if item % PARTY == 0:
+            verify_survivors(scan.workspace, scan.part, <Shortlist**>scanners + item, min(count - item, <Py_ssize_t>PARTY))
+        if not confirm(scan.workspace, scan.part, &scanners[item].shortlist):
+            start_scanner(scan, scanners[item], scanners[item].shortlist.query, False)
+            again[n_again] = scanners[item].probe
+            n_again += 1
+    return n_again
 
 
 cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count) except -1 nogil:
@@ -201,14 +239,15 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     cdef Py_ssize_t row_bytes = whole_lines(coordinate_bytes(workspace.distance))
     cdef Py_ssize_t probe_bytes = whole_lines(sizeof(Probe) + row_bytes // sizeof(real))
     cdef Py_ssize_t query_bytes = sizeof(Scanner) + 256 + probe_bytes + shortlist_bytes(capacity)
+    cdef Py_ssize_t height = 0 if part.panels.outline == NULL else part.panels.outline.height
     cdef char* memory = reserve(
-        &workspace.search, row_bytes + (count + 1) * query_bytes + (DEEPEST_LEAF + 2) * frame_bytes(count)
+        &workspace.search, row_bytes + (count + 1) * query_bytes + height * frame_bytes(count)
     )
     cdef real* coordinates = <real*>carve(&memory, row_bytes)
     cdef Probe** probes = <Probe**>carve(&memory, count * sizeof(Probe*))
+    cdef Scanner** finished = <Scanner**>carve(&memory, count * sizeof(Scanner*))
     cdef Query** abandoned = <Query**>carve(&memory, count * sizeof(Query*))
     cdef Py_ssize_t item, n_active = count, n_left, n_abandoned = 0
-    cdef const Node* root
     cdef Scanner* scanner
     cdef Scan scan
     scan.workspace = workspace
@@ -231,10 +270,8 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
         if part.panels.outline == NULL:
             scan_all_panels(&scan, probes, n_active)
         else:
-            root = <const Node*>part.panels.outline.root
-            descend(&scan, root, probes, n_active, True)
-            if probes[0].home != root:
-                descend(&scan, root, probes, n_active, False)
+            descend(&scan, <const Node*>part.panels.outline.root, probes, n_active, GO_HOME)
+            descend(&scan, <const Node*>part.panels.outline.root, probes, n_active, SEARCH_REST)
         n_left = 0
         for item in range(n_active):
             scanner = scan.scanners + probes[item].scanner
@@ -242,11 +279,10 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
                 forget(&scanner.shortlist.query.nearest, part)
                 abandoned[n_abandoned] = scanner.shortlist.query
                 n_abandoned += 1
-            elif not conclude(workspace, part, &scanner.shortlist):
-                start_scanner(&scan, scanner, scanner.shortlist.query, False)
-                probes[n_left] = scanner.probe
+            else:
+                finished[n_left] = scanner
                 n_left += 1
-        n_active = n_left
+        n_active = conclude_all(&scan, finished, n_left, probes)
 
     if n_abandoned:
         # The other scan reuses this memory, so the list moves to the caller's.

@@ -79,7 +79,7 @@ cdef struct Probe:
 
 
 cdef struct Scanner:
-    Shortlist shortlist
+    Shortlist shortlist  # first, so that a list of scanners is a list of shortlists
     Probe* probe
     real offset
     real cross  # what a row's error costs a far query

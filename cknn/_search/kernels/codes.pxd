@@ -5,7 +5,7 @@
 # 2. Round each coordinate to a code times a step, and measure the error, in the distance's own norm.
 #    For squares each point has its own step, so an outlier blurs only itself. Other norms share one.
 # 3. Optionally, project it on a few orthonormal axes: its sketch.
-from libc.math cimport sqrt
+from libc.math cimport sqrtf
 from libc.stdint cimport uint8_t
 
 from cknn._search.kernels.simd cimport (
@@ -27,6 +27,7 @@ from cknn._search.kernels.simd cimport (
     vec,
     vectors_for,
 )
+from cknn._search.matrix cimport stored
 from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Distance, Norm, Panels
 
 
@@ -65,7 +66,7 @@ cdef inline double float_rounding(const Distance* distance) noexcept nogil:
 
 
 cdef inline void centre_point(
-    const Distance* distance, const Panels* panels, const double* point, real* coordinates
+    const Distance* distance, const Panels* panels, const stored* point, real* coordinates
 ) noexcept nogil:
     cdef double limit = 1e15 if distance.norm == SQUARES else LARGEST_CODE
     cdef const double* centre = panels.centre
@@ -74,7 +75,7 @@ cdef inline void centre_point(
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
     for column in range(width):
         # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
-        coordinates[column] = min(max((0.5 * point[column] - centre[column]) * scales[column], -limit), limit)
+        coordinates[column] = min(max((0.5 * <double>point[column] - centre[column]) * scales[column], -limit), limit)
 
 
 cdef inline void encode(
@@ -113,7 +114,7 @@ cdef inline void encode(
     if norm == SQUARES:
         coded.squares = v_total(squares)
         coded.coded_squares = v_total(code_squares) * coded.step * coded.step
-        coded.error = max(sqrt(coded.error), sqrt(coded.coded_squares) / LENGTH_PER_ERROR)
+        coded.error = sqrtf(max(coded.error, coded.coded_squares / (LENGTH_PER_ERROR * LENGTH_PER_ERROR)))
         # Rounding to float moved the point by under 2^-24 of its length, or 2^-16 of this error.
         coded.error *= 1.001
     else:

@@ -8,10 +8,11 @@ from cknn._search.kernels.shortlist cimport (
     Shortlist,
     add,
     begin,
-    conclude,
+    confirm,
     place_shortlist,
     review,
     shortlist_bytes,
+    verify_survivors,
 )
 from cknn._search.kernels.simd cimport LANES, count_bits, first_lanes, lowest_bit, real, v_at_most, v_min, v_splat, vec
 from cknn._search.matrix cimport read_point
@@ -63,7 +64,7 @@ cdef void fill_panel(Scan* scan, Py_ssize_t start, Py_ssize_t count) noexcept no
 
 
 cdef int review_shortlist(Scan* scan, Shortlist* shortlist) except -1 nogil:
-    return review(scan.workspace, scan.part, shortlist)
+    return review(scan.workspace, scan.part, &shortlist, 1)
 
 
 cdef inline int scan_panel(Norm norm, Scan* scan, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
@@ -159,6 +160,7 @@ cdef int scan_part(Workspace* workspace, const Part* any_order, Query** queries,
     cdef char* memory = reserve(
         &workspace.search, whole_lines(panel_bytes) + point_bytes + count * (scanner_bytes + 64)
     )
+    cdef Shortlist* shortlist
     cdef Scanner* scanner
     cdef Scan scan
     scan.workspace = workspace
@@ -179,8 +181,10 @@ cdef int scan_part(Workspace* workspace, const Part* any_order, Query** queries,
         n_left = 0
         for item in range(scan.n_active):
             scanner = scan.active[item]
-            if not conclude(workspace, &part, &scanner.shortlist):
-                begin(workspace.distance, &scanner.shortlist, scanner.shortlist.query, False)
+            shortlist = &scanner.shortlist
+            verify_survivors(workspace, &part, &shortlist, 1)
+            if not confirm(workspace, &part, shortlist):
+                begin(workspace.distance, shortlist, shortlist.query, False)
                 scan.active[n_left] = scanner
                 n_left += 1
         scan.n_active = n_left

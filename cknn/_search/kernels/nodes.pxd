@@ -49,4 +49,5 @@ cdef inline int nearest_child(const real* bounds) noexcept nogil:
 
 
 cdef inline const Node* child_node(const Tree* tree, const Node* node, int child) noexcept nogil:
-    return <const Node*>(<const char*>node - node.link[child] * tree.node_bytes)
+    """The child if it is a node, and otherwise the parent itself."""
+    return <const Node*>(<const char*>node - max(node.link[child], 0) * tree.node_bytes)

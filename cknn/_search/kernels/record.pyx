@@ -19,7 +19,7 @@ from cknn._search.kernels.simd cimport (
     v_sub,
     vec,
 )
-from cknn._search.matrix cimport read_row, stored_at
+from cknn._search.matrix cimport read_row, stored, stored_at
 from cknn._search.nearest cimport row_at
 from cknn._search.structs cimport (
     ABSOLUTES,
@@ -35,21 +35,18 @@ from cknn._search.structs cimport (
     SQUARES,
     Distance,
     Kernels,
-    Kind,
     Matrix,
     Norm,
     Part,
     Query,
     Workspace,
 )
-from cknn._search.workspace cimport spend
+from cknn._search.workspace cimport WORK_OF_UNKNOWN_FUNCTION, spend
 
 cdef enum:
     STRANDS = 8
     STRAND_VECTORS = STRANDS >> LANES_LOG2
-    # A user's function may take any time, so it is charged enough to look at the clock every 16 calls.
-    WORK_OF_UNKNOWN_FUNCTION = 1 << 14
-    PREFETCHED_ROWS = 4
+    NARROW = 4
     PREFETCHED_BYTES = 1024
 
 
@@ -136,24 +133,31 @@ cdef double cosine(Workspace* workspace, const double* query_point, const double
     return min(0.5 * fold(SQUARES, query_point, workspace.point, NULL, width), 2.0)
 
 
+cdef double out_of_range(const Distance* distance, const double* a, const double* b) noexcept nogil:
+    if distance.weights == NULL and fold(LARGEST, a, b, NULL, distance.n_features) == 0:
+        return 0
+    cdef double length = rescaled_minkowski(distance, a, b)
+    return length * length if distance.kind == SQEUCLIDEAN else length
+
+
 cdef inline double summed(
-    Kind kind, Norm norm, const Distance* distance, const double* weights, const double* a, const double* b
+    Norm norm, const Distance* distance, const double* weights, const double* a, const double* b, Py_ssize_t width
 ) noexcept nogil:
-    cdef double total = fold(norm, a, b, weights, distance.n_features)
+    """The Minkowski distance for p of 1, 2 or infinity, or -1 where the plain sum cannot be trusted."""
+    cdef double total = fold(norm, a, b, weights, width)
     if norm != SQUARES and weights == NULL:
         return total
-    if distance.least_safe_sum <= total <= DBL_MAX:
-        return sqrt(total) if norm == SQUARES and kind == MINKOWSKI else total
-    if weights == NULL and fold(LARGEST, a, b, NULL, distance.n_features) == 0:
-        return 0
-    total = rescaled_minkowski(distance, a, b)
-    return total * total if kind == SQEUCLIDEAN else total
+    if not distance.least_safe_sum <= total <= DBL_MAX:
+        return -1
+    return sqrt(total) if norm == SQUARES and distance.kind == MINKOWSKI else total
 
 
-cdef double any_distance(Workspace* workspace, const Query* query, const double* row) noexcept nogil:
+cdef inline double any_distance(Workspace* workspace, const Query* query, const double* row) noexcept nogil:
     cdef const Distance* distance = workspace.distance
+    cdef Py_ssize_t width = distance.n_features
+    cdef double length
     if distance.kind == COMPILED:
-        return distance.function(query.values, row, distance.n_features, distance.data)
+        return distance.function(query.values, row, width, distance.data)
     if distance.kind == COSINE:
         return cosine(workspace, query.point, row)
     if distance.kind == HAVERSINE:
@@ -161,53 +165,97 @@ cdef double any_distance(Workspace* workspace, const Query* query, const double*
     if distance.kind == HAMMING:
         return hamming(distance, query.values, row)
     if distance.norm == SQUARES:
-        return summed(distance.kind, SQUARES, distance, distance.weights, query.values, row)
-    if distance.norm == ABSOLUTES:
-        return summed(MINKOWSKI, ABSOLUTES, distance, distance.weights, query.values, row)
-    if distance.norm == LARGEST and distance.weights == NULL:
-        return summed(MINKOWSKI, LARGEST, distance, NULL, query.values, row)
-    return plain_minkowski(distance, query.values, row)
+        length = summed(SQUARES, distance, distance.weights, query.values, row, width)
+    elif distance.norm == ABSOLUTES:
+        length = summed(ABSOLUTES, distance, distance.weights, query.values, row, width)
+    elif distance.norm == LARGEST and distance.weights == NULL:
+        length = summed(LARGEST, distance, NULL, query.values, row, width)
+    else:
+        length = plain_minkowski(distance, query.values, row)
+    return length if length >= 0 else out_of_range(distance, query.values, row)
 
 
-cdef inline void prefetch_row(const Matrix* rows, Py_ssize_t position) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range((min(rows.row_stride, <Py_ssize_t>PREFETCHED_BYTES) + 127) >> 6):
-        prefetch(rows.data + position * rows.row_stride + 64 * line)
+cdef inline void measure_leaves(
+    Py_ssize_t width, Workspace* workspace, const Part* part, const stored* columns, const Query* query,
+    const Py_ssize_t* positions, Py_ssize_t count, double* distances,
+) noexcept nogil:
+    """Euclidean distances in a tree of a few columns. With `width` constant, all stays in registers."""
+    cdef Distance distance = workspace.distance[0]
+    cdef double point[NARROW]
+    cdef double row[NARROW]
+    cdef Py_ssize_t item, column, stride = part.tree.stride
+    cdef double length
+    for column in range(width):
+        point[column] = query.values[column]
+    for item in range(count):
+        for column in range(width):
+            row[column] = columns[column * stride + positions[item]]
+        length = summed(SQUARES, &distance, NULL, point, row, width)
+        if length < 0:
+            length = out_of_range(workspace.distance, query.values, read_row(&part.rows, positions[item], workspace.row))
+        distances[item] = length
+
+
+cdef inline void measure_narrow(
+    Workspace* workspace, const Part* part, const stored* columns, const Query* query,
+    const Py_ssize_t* positions, Py_ssize_t count, double* distances,
+) noexcept nogil:
+    cdef Py_ssize_t width = part.rows.n_columns
+    if width == 1:
+        measure_leaves(1, workspace, part, columns, query, positions, count, distances)
+    elif width == 2:
+        measure_leaves(2, workspace, part, columns, query, positions, count, distances)
+    elif width == 3:
+        measure_leaves(3, workspace, part, columns, query, positions, count, distances)
+    else:
+        measure_leaves(4, workspace, part, columns, query, positions, count, distances)
+
+
+cdef inline void prefetch_row(const Matrix* rows, Py_ssize_t number) noexcept nogil:
+    cdef const char* row = rows.data + number * rows.row_stride
+    cdef Py_ssize_t line, size = min(rows.row_stride, <Py_ssize_t>PREFETCHED_BYTES)
+    for line in range((size + 63) >> 6):
+        prefetch(row + 64 * line)
+    prefetch(row + size - 1)
 
 
 cdef int measure(
-    Workspace* workspace,
-    const Part* part,
-    const Query* query,
-    const Py_ssize_t* positions,
-    Py_ssize_t count,
-    double* out,
+    Workspace* workspace, const Part* part, const Query* query, const Py_ssize_t* positions, Py_ssize_t count,
+    double* distances, Py_ssize_t* rows,
 ) except -1 nogil:
+    """Write the distance to the row at each position, and its number."""
     cdef const Distance* distance = workspace.distance
-    cdef Matrix rows = part.rows
-    cdef bint is_euclidean = distance.kind == MINKOWSKI and distance.p == 2 and distance.weights == NULL
-    cdef bint is_scattered = not part.rows_in_leaf_order and distance.norm != NO_NORM
-    cdef Py_ssize_t item, ahead = 0
-    cdef const double* row
+    cdef Py_ssize_t item, ahead = count, width = part.rows.n_columns
+    for item in range(count):
+        rows[item] = row_at(part, positions[item])
     if distance.kind == PRECOMPUTED:
         for item in range(count):
-            out[item] = query.values[row_at(part, positions[item])]
+            distances[item] = query.values[rows[item]]
         return spend(workspace, count)
 
+    spend(workspace, count * (width + 16))
+    if part.rows_in_leaf_order and width <= NARROW and distance.norm == SQUARES and distance.weights == NULL:
+        if part.float32_lanes:
+            measure_narrow(workspace, part, <const float*>part.tree.columns, query, positions, count, distances)
+        else:
+            measure_narrow(workspace, part, <const double*>part.tree.columns, query, positions, count, distances)
+        return 0
+
+    cdef Py_ssize_t lead = max(4 * PREFETCHED_BYTES // width // 8, 4)
+    if not part.rows_in_leaf_order and distance.norm != NO_NORM:
+        ahead = 0
     for item in range(count):
-        while is_scattered and ahead < min(item + PREFETCHED_ROWS, count):
-            prefetch_row(&rows, stored_at(part, positions[ahead]))
+        while ahead < min(item + lead, count):
+            prefetch_row(&part.rows, rows[ahead] - part.first_row)
             ahead += 1
-        row = read_row(&rows, stored_at(part, positions[item]), workspace.row)
-        if is_euclidean:
-            out[item] = summed(MINKOWSKI, SQUARES, distance, NULL, query.values, row)
-            continue
-        out[item] = any_distance(workspace, query, row)
+        distances[item] = any_distance(
+            workspace, query, read_row(&part.rows, stored_at(part, positions[item]), workspace.row)
+        )
         if distance.kind == COMPILED:
-            if not out[item] >= 0:
-                refuse_distance(out[item], query.number, row_at(part, positions[item]))
+            if not distances[item] >= 0:
+                refuse_distance(distances[item], query.number, rows[item])
             spend(workspace, WORK_OF_UNKNOWN_FUNCTION)
-    return spend(workspace, count * (rows.n_columns + 16))
+    return 0
 
 
 def install(size_t kernels):

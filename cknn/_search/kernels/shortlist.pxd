@@ -5,10 +5,11 @@
 # made from the filter's own estimates, and only the last survivors are verified.
 #
 # Nothing rests on the guess. Every row left out had a lower bound beyond it, so if the verified k-th
-# distance is within the guess, no row left out is a neighbour. If not, `conclude` says so, and the
+# distance is within the guess, no row left out is a neighbour. If not, `confirm` says so, and the
 # search runs again without guessing.
 from libc.math cimport INFINITY, exp2, log2, pow, sin, sqrt
 
+from cknn._search.kernels.selection cimport covering_value
 from cknn._search.kernels.simd cimport (
     LANES,
     REAL_MAX,
@@ -18,16 +19,10 @@ from cknn._search.kernels.simd cimport (
     real,
     v_at_most,
     v_compress,
-    v_greatest,
-    v_least,
     v_load,
-    v_max,
-    v_min,
     v_numbers,
     v_splat,
     v_store,
-    v_sub,
-    v_vacancy,
     vec,
     vectors_for,
 )
@@ -39,6 +34,7 @@ from cknn._search.structs cimport (
     POWERS,
     SQEUCLIDEAN,
     SQUARES,
+    PARTY,
     Distance,
     Norm,
     Part,
@@ -49,7 +45,6 @@ from cknn._search.workspace cimport carve, whole_lines
 
 cdef enum:
     LARGEST_BATCH = 144  # the most that a search may add between two calls of `review`
-    BISECTIONS = 14
 
 
 cdef struct Gauge:
@@ -107,7 +102,7 @@ cdef inline void update_limit(const Distance* distance, Shortlist* shortlist) no
 
 
 cdef inline Py_ssize_t shortlist_bytes(Py_ssize_t capacity) noexcept nogil:
-    return 3 * whole_lines((capacity + LARGEST_BATCH + 2 * LANES) * sizeof(real))
+    return 3 * whole_lines((capacity + LARGEST_BATCH + 32) * sizeof(real))
 
 
 cdef inline void place_shortlist(
@@ -139,32 +134,6 @@ cdef inline void add(Shortlist* shortlist, Py_ssize_t size, vec bounds, unsigned
     v_store(<real*>shortlist.positions + size, v_compress(v_numbers(first), mask))
 
 
-cdef inline real covering_value(real* values, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
-    """A value that at least `wanted` of the values do not exceed, and not many more."""
-    cdef Py_ssize_t last = vectors_for(count) - 1
-    cdef Py_ssize_t vector, covered = count
-    v_store(values + count, v_splat(INFINITY))
-    cdef vec lows = v_load(values + last * LANES)
-    cdef vec highs = v_min(lows, v_sub(v_splat(0), v_vacancy(count - last * LANES)))
-    for vector in range(last):
-        lows = v_min(lows, v_load(values + vector * LANES))
-        highs = v_max(highs, v_load(values + vector * LANES))
-    cdef real low = v_least(lows)
-    if wanted == 1:
-        return low
-    cdef real high = v_greatest(highs), middle
-    for _ in range(BISECTIONS):
-        if <size_t>(covered - wanted) <= <size_t>wanted // 8:
-            break
-        middle = <real>0.5 * low + <real>0.5 * high
-        covered = 0
-        for vector in range(last + 1):
-            covered += count_bits(v_at_most(v_load(values + vector * LANES), v_splat(middle)))
-        low = middle if covered < wanted else low
-        high = high if covered < wanted else middle
-    return high
-
-
 cdef inline void drop_beyond_limit(Shortlist* shortlist) noexcept nogil:
     cdef Py_ssize_t vector, start, kept = 0, size = shortlist.size
     cdef vec limit = v_splat(shortlist.limit)
@@ -172,7 +141,8 @@ cdef inline void drop_beyond_limit(Shortlist* shortlist) noexcept nogil:
     cdef real* estimates = shortlist.estimates
     cdef real* positions = <real*>shortlist.positions
     cdef unsigned mask
-    for vector in range(vectors_for(size)):
+    # Short lists all take the same number of turns, which the CPU then predicts.
+    for vector in range(vectors_for(max(size, 32))):
         start = vector * LANES
         mask = v_at_most(v_load(bounds + start), limit) & first_lanes(size - start)
         if estimates != bounds:
@@ -183,23 +153,25 @@ cdef inline void drop_beyond_limit(Shortlist* shortlist) noexcept nogil:
     shortlist.size = kept
 
 
-cdef inline void lower_guess(const Distance* distance, const Part* part, Shortlist* shortlist) noexcept nogil:
+cdef inline real estimate_kth(const Part* part, Shortlist* shortlist) noexcept nogil:
     cdef Py_ssize_t item
     if shortlist.query.nearest.excluded != NULL:
         for item in range(shortlist.size):
             if is_excluded(&shortlist.query.nearest, row_at(part, shortlist.positions[item])):
                 shortlist.bounds[item] = INFINITY
         drop_beyond_limit(shortlist)
-    if shortlist.size < shortlist.wanted:
-        return
-    cdef double length = covering_value(shortlist.estimates, shortlist.size, shortlist.wanted)
+    if not 0 < shortlist.wanted <= shortlist.size:
+        return INFINITY
+    return covering_value(shortlist.estimates, shortlist.size, shortlist.wanted)
+
+
+cdef inline void lower_guess(const Distance* distance, Shortlist* shortlist, double estimate) noexcept nogil:
     if shortlist.gauge.form == SQUARES:
-        length = sqrt(length + shortlist.gauge.floor)
+        estimate = sqrt(estimate + shortlist.gauge.floor)
     elif shortlist.gauge.form == POWERS:
-        length = exp2(length)
-    shortlist.guess = min(shortlist.guess, widened(&shortlist.gauge, length))
+        estimate = exp2(estimate)
+    shortlist.guess = min(shortlist.guess, widened(&shortlist.gauge, estimate))
     update_limit(distance, shortlist)
-    drop_beyond_limit(shortlist)
 
 
 cdef inline int verify_all(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
@@ -216,28 +188,58 @@ cdef inline int verify_all(Workspace* workspace, const Part* part, Shortlist* sh
     return 0
 
 
-cdef inline int review(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
-    """To be called once `size` reaches `review_at`: lower the limit, and make room."""
-    if shortlist.wanted:
-        lower_guess(workspace.distance, part, shortlist)
-    if not shortlist.wanted or 4 * shortlist.size > 3 * shortlist.capacity:
-        verify_all(workspace, part, shortlist)
-        refresh(workspace, &shortlist.query.nearest)
-        update_limit(workspace.distance, shortlist)
-    if shortlist.wanted:
-        shortlist.review_at = min(max(shortlist.size * 3 // 2 + 1, shortlist.wanted), shortlist.capacity)
+cdef inline int review(Workspace* workspace, const Part* part, Shortlist** shortlists, Py_ssize_t count) except -1 nogil:
+    """Lower the limits of up to PARTY shortlists whose size has reached `review_at`, and make room.
+
+    Each step waits long for its result, so each has its own loop, in which the waits overlap.
+    """
+    cdef real estimates[PARTY]
+    cdef Shortlist* shortlist
+    cdef Py_ssize_t item
+    for item in range(count):
+        estimates[item] = estimate_kth(part, shortlists[item])
+    for item in range(count):
+        lower_guess(workspace.distance, shortlists[item], estimates[item])
+    for item in range(count):
+        shortlist = shortlists[item]
+        drop_beyond_limit(shortlist)
+        if not shortlist.wanted or 4 * shortlist.size > 3 * shortlist.capacity:
+            verify_all(workspace, part, shortlist)
+            refresh(workspace, &shortlist.query.nearest)
+            update_limit(workspace.distance, shortlist)
+        if shortlist.wanted:
+            shortlist.review_at = min(max(shortlist.size * 3 // 2 + 1, shortlist.wanted), shortlist.capacity)
     return 0
 
 
-cdef inline bint conclude(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
-    """Verify what is left. False if the guess was too low, and the part must be searched again."""
+cdef inline bint is_loose(const Shortlist* shortlist) noexcept nogil:
+    """Whether one more guess would cost less than verifying the rows that it could drop."""
+    return (shortlist.wanted > 0) & (shortlist.size > shortlist.wanted + (shortlist.wanted >> 3) + 1)
+
+
+cdef inline bint confirm(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
+    """Once all is verified: False if the guess was too low, and the part must be searched again."""
     cdef Query* query = shortlist.query
-    if shortlist.wanted and shortlist.size > shortlist.wanted + (shortlist.wanted >> 2) + 2:
-        lower_guess(workspace.distance, part, shortlist)
-    verify_all(workspace, part, shortlist)
     if query.nearest.k:
         workspace.kernels.settle(workspace, &query.nearest)
     if true_radius(workspace.distance, query) * shortlist.gauge.unit <= shortlist.guess:
         return True
     forget(&query.nearest, part)
     return False
+
+
+cdef inline int verify_survivors(
+    Workspace* workspace, const Part* part, Shortlist** shortlists, Py_ssize_t count
+) except -1 nogil:
+    """End up to PARTY searches, which `confirm` must then check."""
+    cdef Shortlist* loose[PARTY]
+    cdef Py_ssize_t item, n_loose
+    for _ in range(2):
+        n_loose = 0
+        for item in range(count):
+            loose[n_loose] = shortlists[item]
+            n_loose += is_loose(shortlists[item])
+        review(workspace, part, loose, n_loose)
+    for item in range(count):
+        verify_all(workspace, part, shortlists[item])
+    return 0

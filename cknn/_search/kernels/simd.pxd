@@ -1,5 +1,4 @@
 # The operations of simd.h. `real` is float or double, as the module was compiled.
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 
@@ -32,13 +31,14 @@ cdef extern from "simd.h" nogil:
     void v_store_first(real* target, vec a, int count)
     vec v_splat(real value)
     vec v_numbers(lane_int first)  # the bit patterns of first, first + 1, ...
+    vec v_vacancy(Py_ssize_t count)  # -inf in the first `count` lanes and +inf after, for |count| <= 16
     vec v_add(vec a, vec b)
     vec v_sub(vec a, vec b)
     vec v_mul(vec a, vec b)
     vec v_div(vec a, vec b)
     vec v_fma(vec a, vec b, vec c)  # a * b + c, rounded once or twice: for bounds only
     vec v_min(vec a, vec b)
-    vec v_max(vec a, vec b)
+    vec v_max(vec a, vec b)  # b if a is NaN, as memory past the end of a list may be
     vec v_abs(vec a)
     vec v_sqrt(vec a)
     vec v_and(vec a, vec b)
@@ -46,6 +46,7 @@ cdef extern from "simd.h" nogil:
     vec v_shift_down(vec a)  # the bits, by the width of the mantissa
     vec v_shift_up(vec a)
     unsigned v_at_most(vec a, vec b)  # one bit a lane
+    vec v_tally(vec counts, vec a, vec b)  # adds 1 where a <= b
     vec v_compress(vec a, unsigned mask)  # the chosen lanes first, in order
     real v_least(vec a)
     real v_greatest(vec a)
@@ -75,10 +76,3 @@ cdef inline vec v_round(vec a) noexcept nogil:
     """The nearest whole numbers, for values of up to a few million."""
     cdef vec no_fraction_bits = v_splat(1.5 / REAL_EPSILON)
     return v_sub(v_add(a, no_fraction_bits), no_fraction_bits)
-
-
-cdef inline vec v_vacancy(Py_ssize_t count) noexcept nogil:
-    """-inf in the first `count` lanes and +inf in the rest, to take those out of a minimum."""
-    cdef vec whole = v_splat(1 / REAL_EPSILON)
-    cdef vec lane_numbers = v_sub(v_or(v_numbers(0), whole), whole)
-    return v_mul(v_sub(lane_numbers, v_splat(count - 0.5)), v_splat(INFINITY))

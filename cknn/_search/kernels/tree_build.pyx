@@ -24,7 +24,6 @@ from cknn._search.kernels.simd cimport (
     vectors_for,
 )
 from cknn._search.structs cimport (
-    DEEPEST_LEAF,
     DUPLICATES,
     FAN_OUT,
     LEAF,
@@ -41,8 +40,8 @@ from cknn._search.workspace cimport reserve, spend
 cdef enum:
     MEDIAN_SAMPLE = 31
     BISECTIONS = 18
-    # From here on ranges are halved as they lie, so 2^31 rows end above DEEPEST_LEAF.
-    DEEPEST_CHOSEN_SPLIT = DEEPEST_LEAF - 32
+    # From here on ranges are halved as they lie, which bounds the depth on any input.
+    DEEPEST_CHOSEN_SPLIT = 64
 
 
 cdef struct Builder:
@@ -197,6 +196,7 @@ cdef void adopt(const Distance* distance, const Tree* tree, char* parent, const 
     node.start[slot] = inner.start[0]
     node.count[slot] = inner.start[last] + inner.count[last] - inner.start[0]
     node.link[slot] = (parent - child) // tree.node_bytes
+    node.height = max(node.height, inner.height + 1)
     node.n_children += 1
     for column in range(distance.point_width):
         store_range(boxes_of(node, column) + slot, boxes_of(inner, column), boxes_of(inner, column) + FAN_OUT, last + 1)
@@ -219,6 +219,7 @@ cdef void close_node(Builder* builder, Child* children, Py_ssize_t n_children) n
     cdef Py_ssize_t item, node_bytes = builder.tree.node_bytes
     cdef char* node = builder.nodes + builder.n_nodes * node_bytes
     memset(node, 0, node_bytes)
+    (<Node*>node).height = 1
     for item in range(n_children):
         if children[item].node < 0:
             adopt_leaf(builder, <Node*>node, &children[item])

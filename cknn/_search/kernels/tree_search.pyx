@@ -1,6 +1,11 @@
-"""Search the KD-tree depth first, nearest child first."""
+"""Search the KD-tree depth first, nearest child first.
 
-from libc.math cimport INFINITY
+One query's walk is a chain of dependent steps with unpredictable turns, which leaves a CPU mostly idle.
+So a block of queries walks in step: each round sorts the walkers by what they need next, without
+branching, and then does each kind of step for all of them in one loop.
+"""
+
+from libc.math cimport INFINITY, fabs
 
 from cknn._search.formulas cimport refuse_distance
 from cknn._search.kernels.bounds cimport MOST_VECTORS, LaneMetric, lower_bounds, prepare_metric, prepare_query
@@ -9,26 +14,28 @@ from cknn._search.kernels.shortlist cimport (
     Shortlist,
     add,
     begin,
-    conclude,
+    confirm,
     place_shortlist,
     review,
     shortlist_bytes,
     update_limit,
+    verify_survivors,
 )
 from cknn._search.kernels.simd cimport (
     LANES,
     REAL_MAX,
     count_bits,
     first_lanes,
+    prefetch,
     real,
     v_at_most,
     v_splat,
     vec,
 )
-from cknn._search.nearest cimport is_too_far, offer, refresh, row_at, verify_range
+from cknn._search.matrix cimport read_point
+from cknn._search.nearest cimport VERIFY_BATCH, is_too_far, offer_many, refresh, row_at, verify_range
 from cknn._search.structs cimport (
     ABSOLUTES,
-    DEEPEST_LEAF,
     DUPLICATES,
     FAN_OUT,
     LARGEST,
@@ -36,38 +43,51 @@ from cknn._search.structs cimport (
     NO_NORM,
     POWERS,
     SQUARES,
+    PARTY,
     Distance,
     Kernels,
+    Matrix,
     Node,
     Norm,
     Part,
     Query,
+    Tree,
     Workspace,
 )
-from cknn._search.workspace cimport carve, reserve, spend, whole_lines
+from cknn._search.workspace cimport WORK_OF_UNKNOWN_FUNCTION, carve, reserve, spend, whole_lines
 
 cdef enum:
+    CACHED_BYTES = 1 << 19
+    FETCHED_COLUMNS = 4
     LEAF_VECTORS = 4 - (LANES >> 4) * 2  # 32 rows at a time at most
 
 
 cdef struct Visit:
     real bounds[FAN_OUT]  # infinite once a child is done
-    const Node* node
 
 
-cdef struct Walk:
+cdef struct Walker:
+    Shortlist shortlist  # first, so that a list of walkers is a list of shortlists
+    Py_ssize_t depth  # how many nodes on its path have children left
+    const Node* node  # the node to enter next, or the parent of the leaf to scan
+    int child
+    real* point
+    Visit* visits
+    const Node** path
+
+
+cdef struct Party:
     Workspace* workspace
     const Part* part
     LaneMetric metric
-    real* point
-    Shortlist shortlist
+    Walker* walkers[PARTY]
+    Py_ssize_t size
 
 
-cdef int bound_by_function(Walk* walk, const Node* node, real* bounds) except -1 nogil:
+cdef int bound_by_function(Workspace* workspace, const Query* query, const Node* node, real* bounds) except -1 nogil:
     """A monotone distance is least, over a box, at the box's nearest point."""
-    cdef const Distance* distance = walk.workspace.distance
-    cdef const Query* query = walk.shortlist.query
-    cdef double* corner = walk.workspace.point
+    cdef const Distance* distance = workspace.distance
+    cdef double* corner = workspace.point
     cdef const real* box
     cdef Py_ssize_t child, column
     cdef double bound
@@ -81,24 +101,24 @@ cdef int bound_by_function(Walk* walk, const Node* node, real* bounds) except -1
         if not bound >= 0:
             refuse_distance(bound, query.number, -1)
         bounds[child] = min(bound, REAL_MAX)
-    return 0
+    return spend(workspace, WORK_OF_UNKNOWN_FUNCTION * node.n_children)
 
 
-cdef int review_shortlist(Walk* walk) except -1 nogil:
-    return review(walk.workspace, walk.part, &walk.shortlist)
+cdef int review_all(Party* party, Walker** walkers, Py_ssize_t count) except -1 nogil:
+    return review(party.workspace, party.part, <Shortlist**>walkers, count)
 
 
 cdef inline int scan_leaf(
-    Norm norm, Walk* walk, const LaneMetric* metric, Py_ssize_t start, Py_ssize_t stop
+    Norm norm, Party* party, const LaneMetric* metric, Walker* walker, Py_ssize_t start, Py_ssize_t stop
 ) except -1 nogil:
     cdef vec bounds[MOST_VECTORS]
-    cdef Shortlist* shortlist = &walk.shortlist
-    cdef const real* columns = <const real*>walk.part.tree.columns
+    cdef Shortlist* shortlist = &walker.shortlist
+    cdef const Tree* tree = &party.part.tree
     cdef Py_ssize_t vector, size
     cdef unsigned mask
     cdef vec limit
-    while start < stop:
-        lower_bounds(norm, metric, walk.point, columns + start, 0, walk.part.tree.stride, LEAF_VECTORS, bounds)
+    while True:
+        lower_bounds(norm, metric, walker.point, <const real*>tree.columns + start, 0, tree.stride, LEAF_VECTORS, bounds)
         size = shortlist.size
         limit = v_splat(shortlist.limit)
         for vector in range(LEAF_VECTORS):
@@ -107,144 +127,240 @@ cdef inline int scan_leaf(
             size += count_bits(mask)
             start += LANES
         shortlist.size = size
-        if size >= shortlist.review_at:
-            review_shortlist(walk)
-    return 0
+        if start >= stop:
+            return 0
+        if size >= shortlist.capacity:
+            review_all(party, &walker, 1)
 
 
-cdef int offer_leaf(Walk* walk, Py_ssize_t start, Py_ssize_t stop, bint are_duplicates) except -1 nogil:
+cdef int offer_leaf(Party* party, Walker* walker, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
     """Offer a leaf's rows with no filter. Duplicates share a distance and ascend, so k of them will do."""
-    cdef Workspace* workspace = walk.workspace
-    cdef Query* query = walk.shortlist.query
-    cdef Py_ssize_t position, row
-    cdef double distance
+    cdef Workspace* workspace = party.workspace
+    cdef Query* query = walker.shortlist.query
+    cdef double distances[VERIFY_BATCH]
+    cdef Py_ssize_t rows[VERIFY_BATCH]
+    cdef Py_ssize_t item, count, batch = query.nearest.k
     # Different rows can round to one point on the sphere.
-    if not are_duplicates or workspace.distance.on_sphere:
-        verify_range(workspace, walk.part, query, start, stop)
+    if walker.node.link[walker.child] != DUPLICATES or workspace.distance.on_sphere:
+        verify_range(workspace, party.part, query, start, stop)
     else:
-        workspace.kernels.measure(workspace, walk.part, query, &start, 1, &distance)
-        for position in range(start, stop):
-            row = row_at(walk.part, position)
-            if is_too_far(&query.nearest, distance, row):
-                break
-            offer(workspace, &query.nearest, distance, row)
+        workspace.kernels.measure(workspace, party.part, query, &start, 1, distances, rows)
+        while start < stop and not is_too_far(&query.nearest, distances[0], row_at(party.part, start)):
+            count = min(stop - start, batch if 0 < batch < VERIFY_BATCH else VERIFY_BATCH)
+            for item in range(count):
+                distances[item] = distances[0]
+                rows[item] = row_at(party.part, start + item)
+            offer_many(workspace, &query.nearest, distances, rows, count)
             refresh(workspace, &query.nearest)
-            spend(workspace, 4)
-    update_limit(workspace.distance, &walk.shortlist)
+            spend(workspace, count)
+            start += count
+            batch = min(2 * batch, <Py_ssize_t>VERIFY_BATCH)
+    update_limit(workspace.distance, &walker.shortlist)
     return 0
 
 
-cdef inline int walk_tree(Norm norm, Walk* walk, Py_ssize_t width, bint weighted) except -1 nogil:
-    cdef Visit path[DEEPEST_LEAF + 2]
-    cdef Visit* visit = path
-    cdef const Node* node = <const Node*>walk.part.tree.root
-    cdef Py_ssize_t start, count
+cdef inline void fetch_ahead(
+    const Part* part, Py_ssize_t width, Walker** entering, Py_ssize_t n_entering, Walker** scanning, Py_ssize_t n_scanning
+) noexcept nogil:
+    """Ask for the start of all that the round will read, so that the waits for memory overlap."""
+    cdef Py_ssize_t item, column, line, start, n_columns = min(width, <Py_ssize_t>FETCHED_COLUMNS)
+    for item in range(n_scanning):
+        start = scanning[item].node.start[scanning[item].child]
+        prefetch(part.row_numbers + start)
+        prefetch(part.row_numbers + start + 16)
+        for column in range(n_columns):
+            for line in range(sizeof(real) // 2 + 1):
+                prefetch(<const char*>part.tree.columns + (column * part.tree.stride + start) * sizeof(real) + 64 * line)
+    for item in range(n_entering):
+        for line in range(4 + n_columns * sizeof(real) // 2):
+            prefetch(<const char*>entering[item].node + 64 * line)
+
+
+cdef inline int walk(Norm norm, Party* party, Py_ssize_t width, bint weighted) except -1 nogil:
+    cdef Walker* walking[PARTY]
+    cdef Walker* entering[PARTY + 1]
+    cdef Walker* scanning[PARTY + 1]
+    cdef Py_ssize_t n_walking = party.size, n_entering = party.size, n_scanning, n_left
+    cdef Py_ssize_t item, start, count, work
+    cdef const Tree* tree = &party.part.tree
+    cdef Walker* walker
+    cdef const Node* node
+    cdef real* bounds
+    cdef unsigned reachable[PARTY]
+    cdef unsigned within
     cdef int child
+    cdef bint enters, is_large = party.part.rows.n_rows * width * sizeof(real) > CACHED_BYTES
     # A copy that holds constants, for the compiler to unroll by.
     cdef LaneMetric metric
     metric.width = width
-    metric.scales = walk.metric.scales if weighted else NULL
-    metric.p = walk.metric.p
+    metric.scales = party.metric.scales if weighted else NULL
+    metric.p = party.metric.p
+    for item in range(party.size):
+        walker = walking[item] = entering[item] = party.walkers[item]
+        walker.node = <const Node*>tree.root
+        walker.depth = 0
 
-    while True:
-        visit.node = node
-        if norm == NO_NORM:
-            bound_by_function(walk, node, visit.bounds)
-        else:
-            bound_children(norm, &metric, walk.point, node, visit.bounds)
-        spend(walk.workspace, 4 * (width + 8))
-        while True:
-            while not children_within(visit.bounds, walk.shortlist.limit):
-                if visit == path:
-                    return 0
-                visit -= 1
-            node = visit.node
-            child = nearest_child(visit.bounds)
-            visit.bounds[child] = INFINITY
-            if node.link[child] > 0:
-                break
-            start = node.start[child]
-            count = node.count[child]
-            if norm == NO_NORM or node.link[child] == DUPLICATES:
-                offer_leaf(walk, start, start + count, node.link[child] == DUPLICATES)
+    while n_walking:
+        for item in range(n_entering):
+            walker = entering[item]
+            walker.path[walker.depth] = walker.node
+            bounds = walker.visits[walker.depth].bounds
+            walker.depth += 1
+            if norm == NO_NORM:
+                bound_by_function(party.workspace, walker.shortlist.query, walker.node, bounds)
             else:
-                scan_leaf(norm, walk, &metric, start, start + count)
-                spend(walk.workspace, (count * width >> 4) + 16)
-        node = child_node(&walk.part.tree, node, child)
-        visit += 1
+                bound_children(norm, &metric, walker.point, walker.node, bounds)
+        work = n_entering * 4 * (width + 8)
+
+        for item in range(n_walking):
+            walker = walking[item]
+            bounds = walker.visits[walker.depth - 1].bounds
+            reachable[item] = children_within(bounds, walker.shortlist.limit)
+            walker.child = nearest_child(bounds)
+
+        n_entering = n_scanning = n_left = 0
+        for item in range(n_walking):
+            walker = walking[item]
+            node = walker.path[walker.depth - 1]
+            within = reachable[item]
+            child = walker.child
+            walker.visits[walker.depth - 1].bounds[child] = INFINITY
+            enters = (within != 0) & (node.link[child] > 0)
+            walker.node = child_node(tree, node, child)
+            walker.depth -= (within & (within - 1)) == 0
+            entering[n_entering] = scanning[n_scanning] = walking[n_left] = walker
+            n_entering += enters
+            n_scanning += (within != 0) - enters
+            n_left += (walker.depth != 0) | enters
+        n_walking = n_left
+        if is_large:
+            fetch_ahead(party.part, width, entering, n_entering, scanning, n_scanning)
+
+        n_left = 0
+        for item in range(n_scanning):
+            walker = scanning[n_left] = scanning[item]
+            start = walker.node.start[walker.child]
+            count = walker.node.count[walker.child]
+            if norm == NO_NORM or walker.node.link[walker.child] == DUPLICATES:
+                offer_leaf(party, walker, start, start + count)
+            else:
+                scan_leaf(norm, party, &metric, walker, start, start + count)
+                work += (count * width >> 4) + 16
+                n_left += walker.shortlist.size >= walker.shortlist.review_at
+        if n_left:
+            review_all(party, scanning, n_left)
+        spend(party.workspace, work)
+    return 0
 
 
-cdef int walk_any_tree(Walk* walk) except -1 nogil:
-    cdef Norm norm = walk.workspace.distance.norm
-    cdef Py_ssize_t width = walk.metric.width
-    if norm == SQUARES and walk.metric.scales == NULL:
+cdef int walk_any_tree(Party* party) except -1 nogil:
+    cdef Norm norm = party.workspace.distance.norm
+    cdef Py_ssize_t width = party.metric.width
+    if norm == SQUARES and party.metric.scales == NULL:
         if width == 2:
-            return walk_tree(SQUARES, walk, 2, False)
+            return walk(SQUARES, party, 2, False)
         if width == 3:
-            return walk_tree(SQUARES, walk, 3, False)
-        return walk_tree(SQUARES, walk, width, False)
+            return walk(SQUARES, party, 3, False)
+        return walk(SQUARES, party, width, False)
     if norm == SQUARES:
-        return walk_tree(SQUARES, walk, width, True)
+        return walk(SQUARES, party, width, True)
     if norm == ABSOLUTES:
-        return walk_tree(ABSOLUTES, walk, width, True)
+        return walk(ABSOLUTES, party, width, True)
     if norm == LARGEST:
-        return walk_tree(LARGEST, walk, width, True)
+        return walk(LARGEST, party, width, True)
     if norm == POWERS:
-        return walk_tree(POWERS, walk, width, True)
+        return walk(POWERS, party, width, True)
     if norm == MISMATCHES:
-        return walk_tree(MISMATCHES, walk, width, True)
-    return walk_tree(NO_NORM, walk, width, False)
+        return walk(MISMATCHES, party, width, True)
+    return walk(NO_NORM, party, width, False)
 
 
-cdef int begin_walks(Walk* walk, Workspace* workspace, const Part* part, Py_ssize_t k) except -1 nogil:
+cdef int gather(
+    Party* party, Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count
+) except -1 nogil:
+    """Make a walker for each of up to PARTY queries."""
     cdef Py_ssize_t point_bytes = whole_lines(workspace.distance.point_width * sizeof(real))
-    cdef Py_ssize_t capacity = min(3 * k, part.rows.n_rows) + 128
-    cdef char* memory = reserve(&workspace.search, 2 * point_bytes + shortlist_bytes(capacity))
-    walk.workspace = workspace
-    walk.part = part
-    walk.point = <real*>carve(&memory, point_bytes)
-    prepare_metric(workspace.distance, &walk.metric, <real*>carve(&memory, point_bytes))
-    place_shortlist(&walk.shortlist, &memory, capacity, False)
+    cdef Py_ssize_t capacity = min(3 * queries[0].nearest.k, part.rows.n_rows) + 128
+    cdef Py_ssize_t visit_bytes = part.tree.height * sizeof(Visit), path_bytes = part.tree.height * sizeof(Node*)
+    cdef Py_ssize_t walker_bytes = sizeof(Walker) + point_bytes + visit_bytes + path_bytes + shortlist_bytes(capacity)
+    cdef char* memory = reserve(&workspace.search, point_bytes + count * (walker_bytes + 128))
+    cdef Walker* walker
+    cdef Py_ssize_t item
+    party.workspace = workspace
+    party.part = part
+    party.size = count
+    prepare_metric(workspace.distance, &party.metric, <real*>carve(&memory, point_bytes))
+    for item in range(count):
+        walker = party.walkers[item] = <Walker*>carve(&memory, sizeof(Walker))
+        walker.point = <real*>carve(&memory, point_bytes)
+        walker.path = <const Node**>carve(&memory, path_bytes)
+        walker.visits = <Visit*>carve(&memory, visit_bytes)
+        place_shortlist(&walker.shortlist, &memory, capacity, False)
+        prepare_query(&party.metric, queries[item].point, walker.point, &walker.shortlist.gauge)
+        begin(workspace.distance, &walker.shortlist, queries[item], True)
+    return 0
+
+
+cdef int conclude_all(Party* party) except -1 nogil:
+    """Leave in the party only those who must walk again."""
+    cdef Py_ssize_t item, n_left = 0
+    cdef Shortlist* shortlist
+    verify_survivors(party.workspace, party.part, <Shortlist**>party.walkers, party.size)
+    for item in range(party.size):
+        shortlist = &party.walkers[item].shortlist
+        if not confirm(party.workspace, party.part, shortlist):
+            begin(party.workspace.distance, shortlist, shortlist.query, False)
+            party.walkers[n_left] = party.walkers[item]
+            n_left += 1
+    party.size = n_left
     return 0
 
 
 cdef int search_tree(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count) except -1 nogil:
-    cdef Walk walk
-    cdef Py_ssize_t item
-    cdef bint guessing
-    begin_walks(&walk, workspace, part, queries[0].nearest.k)
-    for item in range(count):
-        prepare_query(&walk.metric, queries[item].point, walk.point, &walk.shortlist.gauge)
-        guessing = True
-        while True:
-            begin(workspace.distance, &walk.shortlist, queries[item], guessing)
-            walk_any_tree(&walk)
-            if conclude(workspace, part, &walk.shortlist):
-                break
-            guessing = False
+    cdef Party party
+    cdef Py_ssize_t start = 0
+    while start < count:
+        gather(&party, workspace, part, queries + start, min(count - start, <Py_ssize_t>PARTY))
+        start += party.size
+        while party.size:
+            walk_any_tree(&party)
+            conclude_all(&party)
     return 0
 
 
-cdef int locate(
-    Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count, Py_ssize_t grain, int* homes
-) except -1 nogil:
-    """Where in leaf order each query falls, to within about `grain` positions."""
+cdef int locate(Workspace* workspace, const Part* part, const Matrix* queries, Py_ssize_t grain, int* homes) except -1 nogil:
+    """Where in leaf order each query falls, to within about `grain` positions. Any values will do."""
     cdef real bounds[FAN_OUT]
-    cdef Walk walk
+    cdef const Node* nodes[PARTY]
+    cdef LaneMetric metric
+    cdef Py_ssize_t width = workspace.distance.point_width
+    cdef real* points = <real*>reserve(&workspace.search, (PARTY + 1) * width * sizeof(real))
+    cdef Py_ssize_t item, column, count, start = 0
+    cdef const double* point
     cdef const Node* node
-    cdef Py_ssize_t item
-    cdef int child
-    begin_walks(&walk, workspace, part, 0)
-    for item in range(count):
-        prepare_query(&walk.metric, queries[item].point, walk.point, &walk.shortlist.gauge)
-        node = <const Node*>part.tree.root
-        while True:
-            bound_children(SQUARES, &walk.metric, walk.point, node, bounds)
-            child = nearest_child(bounds)
-            if node.link[child] <= 0 or node.count[child] <= grain:
-                break
-            node = child_node(&part.tree, node, child)
-        homes[item] = node.start[child]
+    cdef int child, link, n_moved
+    prepare_metric(workspace.distance, &metric, points + PARTY * width)
+    while start < queries.n_rows:
+        count = min(queries.n_rows - start, <Py_ssize_t>PARTY)
+        for item in range(count):
+            nodes[item] = <const Node*>part.tree.root
+            point = read_point(workspace, queries, start + item)
+            for column in range(width):
+                points[item * width + column] = point[column] if fabs(point[column]) < REAL_MAX else 0
+        n_moved = count
+        while n_moved:
+            n_moved = 0
+            for item in range(count):
+                node = nodes[item]
+                bound_children(SQUARES, &metric, points + item * width, node, bounds)
+                child = nearest_child(bounds)
+                homes[start + item] = node.start[child]
+                link = max(node.link[child], 0) * (node.count[child] > grain)
+                nodes[item] = <const Node*>(<const char*>node - link * part.tree.node_bytes)
+                n_moved += link != 0
+            # The last few would keep all the rest waiting, and are placed well enough already.
+            n_moved = n_moved if 8 * n_moved > count else 0
+        start += count
     return 0
 
 
