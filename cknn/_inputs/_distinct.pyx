@@ -3,9 +3,19 @@
 The callers then check and sort the few distinct values, never the rows.
 """
 
+cdef extern from *:
+    """
+    #ifndef NPY_TARGET_VERSION
+    #define NPY_TARGET_VERSION NPY_2_0_API_VERSION  /* for StringDType */
+    #endif
+    #define CKNN_GOLDEN 0x9E3779B97F4A7C15ULL
+    """
+    const unsigned long long GOLDEN "CKNN_GOLDEN"  # 2^64 over the golden ratio: spreads nearby keys evenly
+
+cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_Clear
 from cpython.ref cimport PyObject
-from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.math cimport floor, isfinite
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
@@ -13,11 +23,19 @@ from libc.string cimport memcpy, memset
 
 cnp.import_array()
 
-cdef extern from *:
-    """
-    #define CKNN_GOLDEN 0x9E3779B97F4A7C15ULL
-    """
-    const uint64_t GOLDEN "CKNN_GOLDEN"  # 2^64 over the golden ratio: spreads neighbouring keys evenly
+cdef extern from "Python.h":
+    const char *PyUnicode_AsUTF8AndSize(object text, Py_ssize_t *size)
+
+cdef extern from "numpy/arrayobject.h" nogil:
+    ctypedef struct npy_string_allocator
+    ctypedef struct npy_packed_static_string
+    ctypedef struct PyArray_StringDTypeObject
+    ctypedef struct npy_static_string:
+        size_t size
+        const char *buf
+    npy_string_allocator *NpyString_acquire_allocator(const PyArray_StringDTypeObject *dtype)
+    void NpyString_release_allocator(npy_string_allocator *allocator)
+    int NpyString_load(npy_string_allocator *allocator, const npy_packed_static_string *, npy_static_string *)
 
 cdef enum:
     FIRST_BITS = 9
@@ -27,6 +45,7 @@ cdef enum:
 cdef struct Slot:
     uint64_t key  # the item itself, or its hash when it is wider than a word
     const char *first  # the first item with this value; NULL in an empty slot
+    Py_ssize_t width
     int32_t number
 
 cdef struct Table:
@@ -47,7 +66,7 @@ cdef inline uint64_t word_at(const char *item) noexcept nogil:
 
 cdef inline uint64_t key_of(const char *item, Py_ssize_t width) noexcept nogil:
     cdef uint64_t key = 0
-    cdef uint32_t four
+    cdef uint32_t four, last_four
     cdef uint16_t two
     cdef Py_ssize_t offset
     if width == 8:
@@ -58,7 +77,11 @@ cdef inline uint64_t key_of(const char *item, Py_ssize_t width) noexcept nogil:
     if width == 2:
         memcpy(&two, item, 2)
         return two
-    if width < 8:
+    if 4 < width < 8:
+        memcpy(&four, item, 4)
+        memcpy(&last_four, item + width - 4, 4)
+        return <uint64_t>four << 32 | last_four
+    if width < 4:
         for offset in range(width):
             key = key << 8 | <uint8_t>item[offset]
         return key
@@ -99,13 +122,13 @@ cdef int32_t find_or_add(Table *table, uint64_t key, const char *item, Py_ssize_
     cdef size_t position = home_of(key, table.bits)
     cdef Slot *slot = &table.slots[position]
     while slot.first != NULL:
-        if slot.key == key and (width <= 8 or same_words(item, slot.first, width)):
+        if slot.key == key and slot.width == width and (width <= 8 or same_words(item, slot.first, width)):
             return slot.number
         position = (position + 1) & (size - 1)
         slot = &table.slots[position]
     if table.count == INT32_MAX:
         return -1
-    slot[0] = Slot(key, item, <int32_t>table.count)
+    slot[0] = Slot(key, item, width, <int32_t>table.count)
     table.count += 1
     if <size_t>table.count > (size // 16 if table.bits < SPARSE_BITS else size // 2) and not grow(table):
         return -1
@@ -139,74 +162,122 @@ cdef cnp.ndarray new_vector(cnp.npy_intp length, int type_number):
     return cnp.PyArray_EMPTY(1, &length, type_number, 0)
 
 
+cdef Table new_table() except *:
+    cdef Table table = Table(<Slot *>calloc(1 << FIRST_BITS, sizeof(Slot)), FIRST_BITS, 0)
+    if table.slots == NULL:
+        raise MemoryError
+    return table
+
+
+cdef bint number_strings(Table *table, cnp.ndarray column, int32_t *numbers) noexcept:
+    """`number_rows` for StringDType without missing values."""
+    cdef npy_string_allocator *allocator
+    cdef npy_static_string text = npy_static_string(0, NULL)
+    cdef const char *start
+    cdef Py_ssize_t row
+    cdef int32_t number = 0
+    allocator = NpyString_acquire_allocator(<PyArray_StringDTypeObject *>cnp.PyArray_DESCR(column))
+    for row in range(column.shape[0]):
+        if NpyString_load(allocator, <npy_packed_static_string *>cnp.PyArray_GETPTR1(column, row), &text) < 0:
+            number = -1
+            break
+        start = text.buf if text.size else <const char *>""
+        number = find_or_add(table, key_of(start, text.size), start, text.size)
+        if number < 0:
+            break
+        numbers[row] = number
+    NpyString_release_allocator(allocator)
+    return number >= 0
+
+
 def number_items(cnp.ndarray column not None):
-    """(numbers, first_rows) for a 1-D array of fixed-width items, compared by their bytes."""
+    """(numbers, first_rows) for a 1-D array of anything but objects. Items are compared by their bytes."""
     cdef Py_ssize_t n_rows = column.shape[0]
     cdef Py_ssize_t stride = column.strides[0]
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(column)
     cdef const char *items = cnp.PyArray_BYTES(column)
     cdef cnp.ndarray numbers = new_vector(n_rows, cnp.NPY_INT32)
     cdef int32_t *out = <int32_t *>cnp.PyArray_DATA(numbers)
-    cdef cnp.ndarray first_rows
-    cdef cnp.npy_intp *rows
-    cdef Table table = Table(<Slot *>calloc(1 << FIRST_BITS, sizeof(Slot)), FIRST_BITS, 0)
-    cdef Py_ssize_t row, found = 0
-    cdef bint complete
-    if table.slots == NULL:
-        raise MemoryError
-    with nogil:
-        # A constant width lets the compiler reduce the key to one load.
-        if width == 8:
-            complete = number_rows(&table, items, stride, 8, n_rows, out)
-        elif width == 4:
-            complete = number_rows(&table, items, stride, 4, n_rows, out)
-        elif width == 1:
-            complete = number_rows(&table, items, stride, 1, n_rows, out)
-        else:
-            complete = number_rows(&table, items, stride, width, n_rows, out)
+    cdef bint complete, is_string_dtype = column.descr.kind == b"T"
+    cdef Table table = new_table()
+    if is_string_dtype:
+        complete = number_strings(&table, column, out)
+    else:
+        with nogil:
+            # A constant width lets the compiler reduce the key to one load.
+            if width == 8:
+                complete = number_rows(&table, items, stride, 8, n_rows, out)
+            elif width == 4:
+                complete = number_rows(&table, items, stride, 4, n_rows, out)
+            elif width == 1:
+                complete = number_rows(&table, items, stride, 1, n_rows, out)
+            else:
+                complete = number_rows(&table, items, stride, width, n_rows, out)
     free(table.slots)
     if not complete:
         raise MemoryError
-    first_rows = new_vector(table.count, cnp.NPY_INTP)
-    rows = <cnp.npy_intp *>cnp.PyArray_DATA(first_rows)
-    row = 0
-    while found < table.count:
-        if out[row] == found:
+    return numbers, first_rows_of(out, table.count)
+
+
+cdef cnp.ndarray first_rows_of(const int32_t *numbers, Py_ssize_t count):
+    cdef cnp.ndarray first_rows = new_vector(count, cnp.NPY_INTP)
+    cdef cnp.npy_intp *rows = <cnp.npy_intp *>cnp.PyArray_DATA(first_rows)
+    cdef Py_ssize_t row = 0, found = 0
+    while found < count:
+        if numbers[row] == found:
             rows[found] = row
             found += 1
         row += 1
-    return numbers, first_rows
+    return first_rows
 
 
+cdef int32_t number_object(value, dict seen, Table *texts) except -1:
+    """While every value has been text, the table of their bytes answers faster than the dictionary."""
+    cdef const char *text
+    cdef Py_ssize_t size
+    cdef int32_t number
+    if type(value) is str and texts.count == len(seen):
+        text = PyUnicode_AsUTF8AndSize(value, &size)
+        if text != NULL:
+            number = find_or_add(texts, key_of(text, size), text, size)
+            if number < 0:
+                raise MemoryError
+            if number == len(seen):
+                seen[value] = number  # also keeps the bytes alive
+            return number
+        PyErr_Clear()  # a lone surrogate has no UTF-8 form
+    return seen.setdefault(value, len(seen))
+
+
+@cython.boundscheck(True)
 def number_objects(column):
-    """(numbers, distinct values) for a tuple or a 1-D object array, compared as dictionary keys."""
+    """(numbers, distinct values) for a list or a 1-D object array, compared as dictionary keys."""
     cdef Py_ssize_t row, n_rows = len(column)
     cdef cnp.ndarray numbers = new_vector(n_rows, cnp.NPY_INT32)
     cdef int32_t *out = <int32_t *>cnp.PyArray_DATA(numbers)
-    cdef bint is_tuple = isinstance(column, tuple)
+    cdef bint is_list = type(column) is list
     cdef dict seen = {}
-    cdef PyObject *item
+    cdef PyObject *address
     cdef size_t position
-    # Columns mostly repeat a few objects, so a look at the address saves the dictionary's work.
-    cdef PyObject *cached_items[1 << CACHE_BITS]
+    # Many columns repeat a few objects, which their addresses tell apart.
+    cdef PyObject *cached_addresses[1 << CACHE_BITS]
     cdef int32_t cached_numbers[1 << CACHE_BITS]
-    memset(cached_items, 0, sizeof(cached_items))
-    for row in range(n_rows):
-        if is_tuple:
-            item = PyTuple_GET_ITEM(column, row)
-        else:
-            memcpy(&item, cnp.PyArray_GETPTR1(<cnp.ndarray>column, row), sizeof(item))
-            if item == NULL:
-                item = <PyObject *>None
-        position = home_of(<uintptr_t>item, CACHE_BITS)
-        if cached_items[position] != item:
-            number = seen.get(<object>item)
-            if number is None:
-                number = len(seen)
-                seen[<object>item] = number
-            cached_items[position] = item
-            cached_numbers[position] = number
-        out[row] = cached_numbers[position]
+    memset(cached_addresses, 0, sizeof(cached_addresses))
+    cdef Table texts = new_table()
+    try:
+        for row in range(n_rows):
+            if is_list:
+                value = (<list>column)[row]
+            else:
+                memcpy(&address, cnp.PyArray_GETPTR1(<cnp.ndarray>column, row), sizeof(address))
+                value = None if address == NULL else <object>address
+            position = home_of(<uintptr_t><PyObject *>value, CACHE_BITS)
+            if cached_addresses[position] != <PyObject *>value:
+                cached_numbers[position] = number_object(value, seen, &texts)
+                cached_addresses[position] = <PyObject *>value
+            out[row] = cached_numbers[position]
+    finally:
+        free(texts.slots)
     return numbers, list(seen)
 
 
@@ -246,3 +317,10 @@ def first_outside(cnp.ndarray values not None, double least, double greatest):
         if not least <= value[position] <= greatest:
             return position
     return -1
+
+
+def is_float64_vector(values, Py_ssize_t length):
+    """Whether compiled loops can read this as it is: a plain, contiguous float64 array of that length."""
+    if not cnp.PyArray_CheckExact(values) or cnp.PyArray_TYPE(values) != cnp.NPY_FLOAT64:
+        return False
+    return cnp.PyArray_NDIM(values) == 1 and len(values) == length and cnp.PyArray_ISCARRAY_RO(values)

@@ -9,7 +9,11 @@ import numpy as np
 
 from cknn._inputs._distinct import first_not_whole, number_items, number_objects, ranks_of, renumber
 
-_FAMILY_OF_KIND = {"U": "text", "T": "text", "S": "bytes", "M": "dates", "m": "durations"}
+_FAMILY_OF_KIND = {"U": "string", "T": "string", "S": "bytes", "M": "date", "m": "duration"}
+_SHORT_COLUMN = 4096  # up to here, an object for each row costs less than asking for codes
+_PLAIN_POLARS_TYPES = {"Boolean", "Float32", "Float64"} | {
+    f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
+}
 
 
 def encode_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
@@ -20,7 +24,10 @@ def encode_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
 
 
 def number_labels(y: Any, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`encode_labels` without its last pass: row i has `classes[class_of_number[numbers[i]]]`."""
+    """`encode_labels` without its last pass: row i has `classes[class_of_number[numbers[i]]]`.
+
+    Each class has exactly one number.
+    """
     numbers, values = _distinct_values(y, name)
     kind = values.dtype.kind
     if kind == "f":
@@ -34,7 +41,8 @@ def number_labels(y: Any, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray
     # Equal values can differ in their bytes, as 0.0 and -0.0 do.
     if kind in "fb" and np.count_nonzero(classes[1:] == classes[:-1]):
         classes, class_of_number = np.unique(values, return_inverse=True)
-        return classes, numbers, class_of_number.astype(np.int32)
+        renumber(numbers, class_of_number.astype(np.int32))
+        order = np.arange(len(classes))
     return classes, numbers, ranks_of(order)
 
 
@@ -47,10 +55,8 @@ def merge_classes(
     if a.dtype == b.dtype and len(a) == len(b) and a.tolist() == b.tolist():
         return a, np.arange(len(a), dtype=np.int32), np.arange(len(a), dtype=np.int32)
     if family_of(a) != family_of(b):
-        raise ValueError(
-            f"Mix of label input types (string and number, or the like): {names[0]} holds {family_of(a)}, "
-            f"such as {a[:1].tolist()[0]!r}, and {names[1]} holds {family_of(b)}, such as {b[:1].tolist()[0]!r}."
-        )
+        first, second = a[:1].tolist()[0], b[:1].tolist()[0]
+        _refuse_mix(family_of(a), family_of(b), f"{names[0]} holds {first!r} and {names[1]} holds {second!r}")
     both = np.concatenate((a, b))
     if both.dtype.kind == "f" and a.dtype != b.dtype:
         # NumPy joins int64 with uint64 or with floats as float64, which rounds large integers.
@@ -62,16 +68,31 @@ def merge_classes(
 
 
 def family_of(classes: np.ndarray) -> str:
-    """What non-empty classes are: "numbers", "text" and so on. Only classes of one family compare."""
+    """What non-empty classes are: "number", "string" and so on. Only classes of one family compare."""
     if classes.dtype.kind == "O":
-        return _family_of_value(classes[0]) or "objects"
-    return _FAMILY_OF_KIND.get(classes.dtype.kind, "numbers")
+        return _family_of_value(classes[0]) or "object"
+    return _FAMILY_OF_KIND.get(classes.dtype.kind, "number")
 
 
 def plain_array(y: Any) -> Any:
-    """The NumPy array inside a pandas column, where there is one; otherwise `y` itself."""
-    if type(y) is not np.ndarray and hasattr(y, "iloc") and isinstance(getattr(y, "dtype", None), np.dtype):
-        return y.values
+    """The NumPy array in a pandas or polars column that is plain or short; otherwise `y` itself.
+
+    Asking the column directly is many times faster than narwhals, which shows on small inputs.
+    """
+    if type(y) is np.ndarray or not (
+        type(y).__name__ == "Series" and type(y).__module__.startswith(("pandas", "polars"))
+    ):
+        return y
+    dtype = y.dtype
+    if hasattr(y, "iloc"):
+        if isinstance(dtype, np.dtype):
+            return y.values
+        if dtype.kind in "biu" and hasattr(dtype, "numpy_dtype") and not y.array.isna().any():
+            return y.array.to_numpy(dtype.numpy_dtype)
+        if dtype.kind == "O" and len(y) <= _SHORT_COLUMN:
+            return np.asarray(y.array)
+    elif (type(dtype).__name__ in _PLAIN_POLARS_TYPES and not y.null_count()) or (type(dtype).__name__ in ("String", "Categorical", "Enum") and len(y) <= _SHORT_COLUMN):
+        return y.to_numpy()
     return y
 
 
@@ -86,7 +107,7 @@ def _distinct_values(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
             f"got {type(y).__name__}."
         )
     if isinstance(y, Sequence):
-        return _from_sequence(tuple(y), name)
+        return _from_list(y if type(y) is list else list(y), name)
     if hasattr(y, "toarray"):
         raise TypeError(f"Sparse data was passed for {name}, which is not supported: give one label a row.")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
@@ -100,7 +121,7 @@ def _from_array(y: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
             _refuse_shape(f"an array of shape {y.shape}", name)
         y = y[:, 0]
     kind = y.dtype.kind
-    if kind in "OT":
+    if kind == "O" or (kind == "T" and hasattr(y.dtype, "na_object")):
         numbers, distinct = _from_objects(y.astype(object, copy=False), name)
         return numbers, np.array(distinct, dtype=y.dtype)
     if kind in "cV":
@@ -111,17 +132,17 @@ def _from_array(y: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     return numbers, values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
 
 
-def _from_sequence(y: tuple, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _from_list(y: list, name: str) -> tuple[np.ndarray, np.ndarray]:
     if y and isinstance(y[0], list | tuple | np.ndarray | np.datetime64 | np.timedelta64):
         if isinstance(y[0], np.generic):
             return _from_array(np.asarray(y), name)
         if all(np.size(row) == 1 for row in y):
-            y = tuple(row[0] if np.ndim(row) else np.asarray(row)[()] for row in y)
+            y = [row[0] if np.ndim(row) else np.asarray(row)[()] for row in y]
     numbers, distinct = _from_objects(y, name)
     return numbers, _array_of(distinct)
 
 
-def _from_objects(y: tuple | np.ndarray, name: str) -> tuple[np.ndarray, list]:
+def _from_objects(y: list | np.ndarray, name: str) -> tuple[np.ndarray, list]:
     try:
         numbers, distinct = number_objects(y)
     except TypeError:
@@ -138,10 +159,9 @@ def _from_objects(y: tuple | np.ndarray, name: str) -> tuple[np.ndarray, list]:
         _refuse(distinct[position], _first_row(numbers, position), name)
     for position, family in enumerate(families):
         if family != families[0]:
-            raise ValueError(
-                f"Mix of label input types (string and number, or the like): {name} holds {distinct[0]!r} "
-                f"at row 0 and {distinct[position]!r} at row {_first_row(numbers, position)}."
-            )
+            row = _first_row(numbers, position)
+            found = f"{name} holds {distinct[0]!r} at row 0 and {distinct[position]!r} at row {row}"
+            _refuse_mix(families[0], family, found)
     return numbers, distinct
 
 
@@ -182,7 +202,11 @@ def _codes_of(column: Any) -> np.ndarray | None:
         return None
     native = column.to_native()
     if column.implementation.is_polars():
-        return column.cast(nw.Categorical).to_native().to_physical().to_numpy()
+        if column.dtype != nw.String:
+            return native.to_physical().to_numpy()
+        numbers, first_rows = number_items(native.hash().to_numpy())
+        is_exact = native.gather(first_rows).gather(numbers).equals(native)  # two texts might share a hash
+        return numbers if is_exact else None
     if column.implementation.is_pyarrow():
         return native.combine_chunks().dictionary_encode().indices.to_numpy()
     return np.asarray(native.array.codes if hasattr(native.array, "codes") else native.array.factorize()[0])
@@ -196,16 +220,21 @@ def _array_of(values: list) -> np.ndarray:
 
 def _family_of_value(value: Any) -> str | None:
     if isinstance(value, str):
-        return "text"
+        return "string"
     if isinstance(value, bytes):
         return "bytes"
     if isinstance(value, Integral | np.bool_) or (isinstance(value, Real) and float(value).is_integer()):
-        return "numbers"
+        return "number"
     return None
 
 
 def _first_row(numbers: np.ndarray, number: int) -> int:
     return int((numbers == number).argmax())
+
+
+def _refuse_mix(family: str | None, other: str | None, found: str) -> NoReturn:
+    families = " and ".join(sorted([str(family), str(other)], reverse=True))
+    raise ValueError(f"Mix of label input types ({families}): {found}.")
 
 
 def _refuse_shape(found: str, name: str) -> NoReturn:
@@ -220,7 +249,9 @@ def _refuse(value: Any, row: int, name: str) -> NoReturn:
     if value is None or type(value).__name__ in ("NAType", "NaTType") or (is_real and math.isnan(value)):
         raise ValueError(f"Input {name} contains NaN or another missing label, first at row {row}.")
     if is_real and math.isinf(value):
-        raise ValueError(f"Input {name} contains infinity, first at row {row}.")
+        raise ValueError(
+            f"Input {name} contains infinity or a value too large for a label, first at row {row}."
+        )
     if is_real:
         raise ValueError(
             f"Unknown label type: continuous. {name} holds {value} at row {row}, "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cknn._inputs._distinct import first_outside
+from cknn._inputs._distinct import first_outside, is_float64_vector
 from cknn._inputs.labels import plain_array
 
 _LARGEST = sys.float_info.max
@@ -16,17 +16,7 @@ def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> 
     """Finite, non-negative weights as contiguous float64, which may alias the input; None stays None."""
     if sample_weight is None:
         return None
-    weights = as_reals(sample_weight, name)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.ndim != 1:
-        raise ValueError(f"Sample weights must be 1D array or scalar, but {name} has shape {weights.shape}.")
-    if len(weights) != n_rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: "
-            f"{name}.shape == {weights.shape}, expected {(n_rows,)}."
-        )
-    weights = as_float64(weights)
+    weights = as_unchecked_weights(sample_weight, n_rows, name)
     row = first_outside(weights, 0.0, _LARGEST)
     if row >= 0:
         check_finite(weights, name)
@@ -35,6 +25,23 @@ def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> 
             f"but row {row} holds {weights[row]}."
         )
     return weights
+
+
+def as_unchecked_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    """`as_weights` without its pass over the values, for a loop that checks them as it goes."""
+    if is_float64_vector(sample_weight, n_rows):
+        return sample_weight
+    weights = as_reals(sample_weight, name)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, but {name} has shape {weights.shape}.")
+    if len(weights) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[n_rows, n_rows, len(weights)]}. "
+            f"{name}.shape == {weights.shape}, expected {(n_rows,)}."
+        )
+    return as_float64(weights)
 
 
 def as_reals(values: Any, name: str) -> np.ndarray:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from cknn._inputs._distinct import is_float64_vector
 from cknn._inputs.labels import number_labels, plain_array
-from cknn._inputs.vectors import as_float64, as_reals, as_weights, check_finite
+from cknn._inputs.vectors import as_float64, as_reals, as_unchecked_weights, as_weights, check_finite
 from cknn.metrics._arguments import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
 from cknn.metrics._counting import as_zero_one
 from cknn.metrics._ranking import Ranking
 
 NAMES = ("y_true", "y_score")
-_FLOAT64 = np.dtype(np.float64)
 _IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])
 
 
@@ -39,7 +39,9 @@ def positive_rows(y_true: Any, pos_label: Any) -> np.ndarray:
     truth = Truth(y_true)
     if pos_label is None:
         if len(truth.classes) > 2:
-            raise ValueError("multiclass format is not supported: give pos_label to set one class against the rest.")
+            raise ValueError(
+                "multiclass format is not supported: give pos_label to set one class against the rest."
+            )
         if truth.classes.tolist() not in _IMPLY_POSITIVE_ONE:
             raise ValueError(
                 f"y_true takes value in {{{', '.join(map(repr, truth.classes.tolist()))}}} and pos_label is not "
@@ -58,27 +60,20 @@ def zero_one_rows(y_true: Any, pos_label: Any) -> np.ndarray | None:
 
 def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, Any]:
     """The ranking, and what `as_given` needs to turn its thresholds back into the scores as they came."""
-    scores = as_reals(y_score, "y_score")
-    if scores.ndim != 1:
-        if scores.shape[1:] != (1,):
-            raise ValueError(
-                f"y_score should be a 1d array, got an array of shape {scores.shape} instead. "
-                "From predict_proba, pass the column of the positive class."
-            )
-        scores = scores[:, 0]
-    if len(scores) != len(is_positive):
-        refuse_lengths(NAMES, len(is_positive), len(scores))
-    origin: Any = None if scores.dtype is _FLOAT64 else scores.dtype.newbyteorder("=")
-    if origin is not None and _float64_would_round(scores):
+    n_rows = len(is_positive)
+    scores, origin = (y_score, None) if is_float64_vector(y_score, n_rows) else _read_scores(y_score, n_rows)
+    weights = None if sample_weight is None else as_unchecked_weights(sample_weight, n_rows)
+    ranking = Ranking(is_positive, scores, weights)
+    if not ranking.is_valid:
         check_finite(scores, "y_score")
-        origin, scores = np.unique(scores, return_inverse=True)
-    weights = None if sample_weight is None else as_weights(sample_weight, len(scores))
-    ranking = Ranking(is_positive, as_float64(scores), weights)
-    if not ranking.is_finite:
-        check_finite(scores, "y_score")
+        as_weights(weights, n_rows)
     if weights is not None:
         check_total_weight(ranking.positives + ranking.negatives)
     return ranking, origin
+
+
+def ranking_of(is_positive: np.ndarray, y_score: Any, sample_weight: Any = None) -> Ranking:
+    return rank(is_positive, y_score, sample_weight)[0]
 
 
 def as_given(thresholds: np.ndarray, origin: Any) -> np.ndarray:
@@ -94,6 +89,25 @@ def as_floats(thresholds: np.ndarray, origin: Any) -> np.ndarray:
         is_finite = np.isfinite(thresholds)
         thresholds[is_finite] = as_given(thresholds[is_finite], origin)
     return thresholds
+
+
+def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, Any]:
+    """Float64 scores and the dtype they came in; or, if float64 would round them, their ranks and values."""
+    scores = as_reals(y_score, "y_score")
+    if scores.ndim != 1:
+        if scores.shape[1:] != (1,):
+            raise ValueError(
+                f"y_score should be a 1d array, got an array of shape {scores.shape} instead. "
+                "From predict_proba, pass the column of the positive class."
+            )
+        scores = scores[:, 0]
+    if len(scores) != n_rows:
+        refuse_lengths(NAMES, n_rows, len(scores))
+    if _float64_would_round(scores):
+        check_finite(scores, "y_score")
+        values, ranks = np.unique(scores, return_inverse=True)
+        return as_float64(ranks), values
+    return as_float64(scores), None if scores.dtype == np.float64 else scores.dtype.newbyteorder("=")
 
 
 def _float64_would_round(scores: np.ndarray) -> bool:

@@ -220,16 +220,25 @@ class ConfusionMatrix:
         """tp / (tp + fp) for each class, or averaged as in `precision_recall_fscore_support`."""
         return self._score("precision", average, pos_label, zero_division)
 
-    def recall(self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn") -> Any:
+    def recall(
+        self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
+    ) -> Any:
         """tp / (tp + fn) for each class, or averaged."""
         return self._score("recall", average, pos_label, zero_division)
 
-    def f1(self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn") -> Any:
+    def f1(
+        self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
+    ) -> Any:
         """The harmonic mean of precision and recall for each class, or averaged."""
         return self._score("f-score", average, pos_label, zero_division)
 
     def fbeta(
-        self, beta: float, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
+        self,
+        beta: float,
+        average: str | None = None,
+        *,
+        pos_label: Any = 1,
+        zero_division: str | float = "warn",
     ) -> Any:
         """As `f1`, with recall mattering `beta` times as much as precision."""
         check_number("beta", beta, 0)
@@ -258,7 +267,9 @@ class ConfusionMatrix:
         zero_division: str | float = "warn",
     ) -> Report:
         """Each class's scores and their averages; the arguments are those of `classification_report`."""
-        return Report(self._tally(), self.support, class_names(self._labels, target_names), digits, zero_division)
+        return Report(
+            self._tally(), self.support, class_names(self._labels, target_names), digits, zero_division
+        )
 
     def __repr__(self) -> str:
         if not len(self._labels):
@@ -311,7 +322,9 @@ class ConfusionMatrix:
         check_total_weight(tally.size())
         return tally
 
-    def _score(self, name: str, average: str | None, pos_label: Any, zero_division: Any, beta: float = 1) -> Any:
+    def _score(
+        self, name: str, average: str | None, pos_label: Any, zero_division: Any, beta: float = 1
+    ) -> Any:
         tally = self._tally().for_average(average, None, pos_label)
         return tally.averaged(tally.score(name, zero_division, beta), average)
 

@@ -5,8 +5,11 @@ rows predicted rightly, the rows that belong to it and the rows predicted as it.
 """
 
 cimport numpy as cnp
-from libc.math cimport fabs
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from cknn.metrics._prefetch cimport prefetch
 
 cnp.import_array()
 
@@ -20,11 +23,23 @@ ctypedef fused label_t:
 
 cdef enum:
     SAMPLED_ROWS = 2048  # enough to meet the least and greatest label, unless their classes are rare
-    SMALL_MATRIX = 64  # up to this side, one increment a row in a matrix beats three in the margins
+    BLOCK_ROWS = 64  # short blocks let the checks of one overlap the increments of the last
+    PREFETCH_ROWS = 512
+    COPIES = 4  # neighbouring rows add to different copies of a tiny matrix, so as not to wait for each other
+    TINY_MATRIX = 32
+    COPIES_FROM_ROWS = 16384
+    CACHED_MATRIX = 512  # up to this side, one increment a row in a matrix beats three in the margins
     LARGEST_MATRIX = 2048
     SMALL_MARGINS = 4096
+    MARGINS_STRIDE = 1 << 30  # for margins, a cell's number only has to hold its two classes
+
+cdef enum:
+    COUNT_MATRIX
+    SUM_MATRIX
+    SUM_MARGINS
 
 cdef double LARGEST_LABEL = 2.0 ** 52  # below this, labels are exact as doubles
+cdef double[2] ZERO_OR_ONE = [0, 1]  # compilers turn a cast of a comparison into a branch
 
 cdef struct Job:
     const void *prediction
@@ -32,49 +47,93 @@ cdef struct Job:
     Py_ssize_t n_rows
     int64_t low  # the window of labels is low, low + 1, ..., low + side - 1
     Py_ssize_t side
-    bint in_matrix
+    Py_ssize_t copy_size  # the distance between copies of the matrix; 0 when there is one
     void *table  # int64 for an unweighted matrix, otherwise double
     uint8_t *seen  # a class counts as present even when its rows weigh nothing
 
 
-cdef inline uint64_t slot_of(label_t label, int64_t low, uint64_t side) noexcept nogil:
-    """The label's place in the window, which is `side` or more when it is outside or not whole."""
+cdef inline int64_t power_of_two_from(int64_t least) noexcept nogil:
+    cdef int64_t power = 1
+    while power < least:
+        power *= 2
+    return power
+
+
+cdef inline uint64_t slot_of(label_t label, int64_t low) noexcept nogil:
+    """The label's place in the window, which is far outside it when the label is not whole."""
     if label_t is float or label_t is double:
         if not fabs(label) < LARGEST_LABEL or <int64_t>label != label:
-            return side
+            return <uint64_t>-1
     return <uint64_t><int64_t>label - <uint64_t>low
 
 
-cdef bint add_rows(const label_t *truth, const Job *job) noexcept nogil:
-    """Add every row to the table, or give up at the first label outside the window."""
-    cdef const label_t *prediction = <const label_t *>job.prediction
-    cdef const double *weights = job.weights
-    cdef int64_t *counts = <int64_t *>job.table
-    cdef double *sums = <double *>job.table
-    cdef uint8_t *seen = job.seen
-    cdef int64_t low = job.low
-    cdef uint64_t actual, predicted, side = job.side
-    cdef bint in_matrix = job.in_matrix
+cdef inline bint are_positive_and_finite(const double *weights, Py_ssize_t n_rows) noexcept nogil:
+    cdef uint64_t bits, faults = 0
     cdef Py_ssize_t row
-    cdef double weight
-    for row in range(job.n_rows):
-        actual = slot_of(truth[row], low, side)
-        predicted = slot_of(prediction[row], low, side)
-        if actual >= side or predicted >= side:
+    for row in range(n_rows):
+        memcpy(&bits, weights + row, 8)
+        # The top bit is set by a sign, by the borrow from zero, or by the carry from the largest exponent.
+        faults |= bits | (bits - 1) | (bits + (<uint64_t>1 << 52))
+    return not faults >> 63
+
+
+cdef bint accept_zero_weights(const label_t *truth, const Job *job, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """Whether these rows' weights are valid. Marks their classes, which the table may not show."""
+    cdef Py_ssize_t row
+    for row in range(start, start + n):
+        if not 0 <= job.weights[row] < INFINITY:
             return False
-        if in_matrix and weights == NULL:
-            counts[actual * side + predicted] += 1
-            continue
-        weight = 1.0 if weights == NULL else weights[row]
-        if weight == 0:
-            seen[actual] = True
-            seen[predicted] = True
-        elif in_matrix:
-            sums[actual * side + predicted] += weight
-        else:
-            sums[actual] += weight * <double>(actual == predicted)
-            sums[side + actual] += weight
-            sums[2 * side + predicted] += weight
+        job.seen[slot_of(truth[row], job.low)] = True
+        job.seen[slot_of((<const label_t *>job.prediction)[row], job.low)] = True
+    return True
+
+
+cdef inline void add_cell(const Job *job, uint64_t cell, Py_ssize_t row, int mode) noexcept nogil:
+    cdef double *sums = <double *>job.table
+    cdef uint64_t actual = cell // MARGINS_STRIDE
+    cdef uint64_t predicted = cell % MARGINS_STRIDE
+    cdef double weight
+    if mode == COUNT_MATRIX:
+        (<int64_t *>job.table)[cell] += 1
+    elif mode == SUM_MATRIX:
+        sums[cell] += job.weights[row]
+    else:
+        weight = 1.0 if job.weights == NULL else job.weights[row]
+        sums[actual] += weight * ZERO_OR_ONE[actual == predicted]
+        sums[job.side + actual] += weight
+        sums[2 * job.side + predicted] += weight
+
+
+cdef inline bint add_rows(const label_t *truth, Job job, int mode) noexcept nogil:
+    """Add every row to the table, or give up at a label outside the window or at a bad weight."""
+    cdef const label_t *prediction = <const label_t *>job.prediction
+    cdef uint32_t stride = <uint32_t>(MARGINS_STRIDE if mode == SUM_MARGINS else job.side)
+    cdef uint64_t actual, predicted, any_bits, bound = power_of_two_from(job.side)
+    cdef uint64_t[BLOCK_ROWS] cells
+    cdef Py_ssize_t n, row, lane, start = 0
+    while start < job.n_rows:
+        n = min(<Py_ssize_t>BLOCK_ROWS, job.n_rows - start)
+        any_bits = 0
+        for row in range(n):  # has no branch, so that it is vectorised
+            actual = slot_of(truth[start + row], job.low)
+            predicted = slot_of(prediction[start + row], job.low)
+            any_bits |= actual | predicted
+            cells[row] = <uint64_t><uint32_t>actual * stride + predicted
+        if any_bits >= bound:
+            return False
+        if job.weights != NULL and not are_positive_and_finite(job.weights + start, n):
+            if not accept_zero_weights(truth, &job, start, n):
+                return False
+        for row in range(0, n - n % 8, 8):
+            prefetch(truth + start + row + PREFETCH_ROWS)
+            prefetch(prediction + start + row + PREFETCH_ROWS)
+            if mode != COUNT_MATRIX and job.weights != NULL:
+                prefetch(job.weights + start + row + PREFETCH_ROWS)
+            for lane in range(8):
+                add_cell(&job, cells[row + lane] + lane % COPIES * job.copy_size, start + row + lane, mode)
+        for row in range(n - n % 8, n):
+            add_cell(&job, cells[row], start + row, mode)
+        start += n
     return True
 
 
@@ -91,7 +150,7 @@ cdef bint find_window(const label_t *truth, Job *job, Py_ssize_t step) noexcept 
     if not (fabs(<double>least) < LARGEST_LABEL and fabs(<double>greatest) < LARGEST_LABEL):
         return False
     job.low = <int64_t>least
-    job.side = <int64_t>greatest - job.low + 1
+    job.side = power_of_two_from(<int64_t>greatest - job.low + 1)  # one OR then checks many labels
     return True
 
 
@@ -117,18 +176,30 @@ cdef object count_window(const label_t *truth, Job *job, bint want_matrix, cnp.n
     """The table for the job's window, or None when a label lies outside it."""
     cdef cnp.ndarray table
     cdef bint complete
-    job.in_matrix = want_matrix or (job.weights == NULL and job.side <= SMALL_MATRIX)
-    if job.in_matrix:
-        table = zeros(job.side, job.side, cnp.NPY_INT64 if job.weights == NULL else cnp.NPY_FLOAT64)
+    cdef bint is_small = job.side <= CACHED_MATRIX and job.side * job.side <= job.n_rows
+    cdef bint in_matrix = want_matrix or (is_small and job.weights == NULL)
+    cdef bint has_copies = in_matrix and job.side <= TINY_MATRIX and job.n_rows >= COPIES_FROM_ROWS
+    cdef Py_ssize_t n_copies = COPIES if has_copies else 1
+    job.copy_size = job.side * job.side if has_copies else 0
+    if in_matrix:
+        table = zeros(n_copies * job.side, job.side, cnp.NPY_INT64 if job.weights == NULL else cnp.NPY_FLOAT64)
     else:
         table = zeros(3, job.side, cnp.NPY_FLOAT64)
     job.table = cnp.PyArray_DATA(table)
     job.seen = <uint8_t *>cnp.PyArray_DATA(seen)
     with nogil:
-        complete = add_rows(truth, job)
+        # A constant mode gives each its own loop.
+        if not in_matrix:
+            complete = add_rows(truth, job[0], SUM_MARGINS)
+        elif job.weights == NULL:
+            complete = add_rows(truth, job[0], COUNT_MATRIX)
+        else:
+            complete = add_rows(truth, job[0], SUM_MATRIX)
     if not complete:
         return None
-    return margins_of(table) if job.in_matrix and not want_matrix else table
+    if has_copies:
+        table = table.reshape(n_copies, job.side, job.side).sum(axis=0)
+    return margins_of(table) if in_matrix and not want_matrix else table
 
 
 cdef cnp.ndarray present_slots(cnp.ndarray table, bint is_matrix, cnp.ndarray seen):
@@ -165,7 +236,7 @@ cdef object count_by_value(const label_t *truth, Job *job, bint want_matrix):
         if want_matrix:
             fits = job.side <= LARGEST_MATRIX and job.side * job.side <= 16 * job.n_rows + SMALL_MARGINS
         else:
-            fits = job.side <= job.n_rows + SMALL_MARGINS
+            fits = job.side <= min(2 * job.n_rows + SMALL_MARGINS, <Py_ssize_t>MARGINS_STRIDE)
         if not fits:
             return None
         seen = zeros(1, job.side, cnp.NPY_UINT8)
@@ -204,7 +275,8 @@ cdef inline cnp.ndarray readable(cnp.ndarray column, int type_number):
 def count_numbers(y_true, y_pred, cnp.ndarray weights, bint want_matrix):
     """(classes, table) for two arrays of whole numbers in a narrow range; None for any other labels.
 
-    Such labels index the table directly, which spares encoding them. `weights` has one entry a row.
+    Such labels index the table directly, which spares encoding them. `weights` has one entry a row;
+    a negative or non-finite one also gives None.
     """
     if not (is_number_column(y_true) and is_number_column(y_pred)) or len(y_true) != len(y_pred):
         return None
@@ -245,7 +317,9 @@ def count_codes(
     Py_ssize_t n_classes,
     bint want_matrix,
 ):
-    """The table for contiguous int32 codes below `n_classes`."""
+    """The table for checked weights and contiguous int32 codes below `n_classes`."""
+    if n_classes > MARGINS_STRIDE:
+        raise MemoryError
     cdef Job job = job_for(prediction, weights)
     job.low = 0
     job.side = n_classes

@@ -18,7 +18,16 @@ from cknn.metrics._arguments import (
     locate_pos_label,
     refuse_lengths,
 )
-from cknn.metrics._binary import NAMES, Truth, as_floats, as_given, positive_rows, rank, zero_one_rows
+from cknn.metrics._binary import (
+    NAMES,
+    Truth,
+    as_floats,
+    as_given,
+    positive_rows,
+    rank,
+    ranking_of,
+    zero_one_rows,
+)
 from cknn.metrics._ranking import Ranking
 from cknn.metrics._warnings import warn, warn_undefined
 
@@ -130,7 +139,7 @@ def average_precision_score(
         if len(truth.classes) > 2:
             return _multiclass_average_precision(truth, y_score, average, pos_label, sample_weight)
         is_positive = truth.is_class(locate_pos_label(pos_label, truth.classes))
-    return _average_precision(rank(is_positive, y_score, sample_weight)[0])
+    return _average_precision(ranking_of(is_positive, y_score, sample_weight))
 
 
 def roc_auc_score(
@@ -185,7 +194,7 @@ def roc_auc_score(
                 )
             return _multiclass_roc_area(truth, scores, average, sample_weight, multi_class, labels)
         is_positive = truth.is_class(len(truth.classes) - 1)
-    ranking, _ = rank(is_positive, scores, sample_weight)
+    ranking = ranking_of(is_positive, scores, sample_weight)
     if max_fpr is None or max_fpr == 1:
         return _roc_area(ranking)
     limit = float(max_fpr)
@@ -243,14 +252,14 @@ def _multiclass_roc_area(
     averages = ("macro", "weighted", None) if multi_class == "ovo" else ("micro", "macro", "weighted", None)
     if average not in averages:
         raise ValueError(f"average must be one of {averages} for multiclass problems")
+    if average is None and multi_class == "ovo":
+        raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
     if labels is not None:
         codes = _columns_of_classes(truth.classes, labels, scores.shape[1])[codes]
     elif len(truth.classes) != scores.shape[1]:
         raise ValueError("Number of classes in y_true not equal to the number of columns in 'y_score'")
     if multi_class == "ovr":
         return _each_against_rest(_roc_area, codes, scores, average, as_weights(sample_weight, len(codes)))
-    if average is None:
-        raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
     if sample_weight is not None:
         raise ValueError(
             "sample_weight is not supported for multiclass one-vs-one ROC AUC, "
@@ -301,11 +310,11 @@ def _each_against_rest(
     if average == "micro":
         is_positive = codes[:, None] == np.arange(n_classes)
         cell_weights = None if weights is None else weights.repeat(n_classes)
-        return area_of(rank(is_positive.ravel(), scores.ravel(), cell_weights)[0])
+        return area_of(ranking_of(is_positive.ravel(), scores.ravel(), cell_weights))
     areas = np.empty(n_classes)
     support = np.empty(n_classes)
     for column in range(n_classes):
-        ranking, _ = rank(codes == column, scores[:, column], weights)
+        ranking = ranking_of(codes == column, scores[:, column], weights)
         areas[column] = area_of(ranking)
         support[column] = ranking.positives
     if average == "weighted":
@@ -313,10 +322,10 @@ def _each_against_rest(
     return areas if average is None else float(areas.sum() / n_classes)
 
 
-def _each_against_each(codes: np.ndarray, scores: np.ndarray, average: str) -> float:
+def _each_against_each(codes: np.ndarray, scores: np.ndarray, average: str | None) -> float:
     columns_of = {column: scores[codes == column].T.copy() for column in np.flatnonzero(np.bincount(codes))}
     if len(columns_of) == 1:
-        return _roc_area(rank(codes == codes[0], scores[:, 0], None)[0])
+        return _roc_area(ranking_of(codes == codes[0], scores[:, 0]))
     weighted_sum = total_weight = 0.0
     for positive, negative in itertools.permutations(columns_of, 2):
         own_scores = columns_of[positive][positive]
@@ -324,6 +333,6 @@ def _each_against_each(codes: np.ndarray, scores: np.ndarray, average: str) -> f
         is_positive = np.zeros(len(pair_scores), bool)
         is_positive[: len(own_scores)] = True
         weight = len(pair_scores) if average == "weighted" else 1
-        weighted_sum += weight * _roc_area(rank(is_positive, pair_scores, None)[0])
+        weighted_sum += weight * _roc_area(ranking_of(is_positive, pair_scores))
         total_weight += weight
     return weighted_sum / total_weight

@@ -6,13 +6,18 @@ import numpy as np
 
 from cknn._inputs._distinct import renumber
 from cknn._inputs.labels import merge_classes, number_labels, plain_array
-from cknn._inputs.vectors import as_reals, as_weights
+from cknn._inputs.vectors import as_reals, as_unchecked_weights, as_weights
+from cknn._threads import run, spans, usable_cores
 from cknn.metrics._arguments import check_total_weight, refuse_empty, refuse_lengths
 from cknn.metrics._counting import count_codes, count_numbers
 from cknn.metrics._tally import Tally
 
 MAX_MATRIX_CLASSES = 20_000  # 3.2 GB of counts
 NAMES = ("y_true", "y_pred")
+
+_PART_ROWS = 2**19
+_PART_CLASSES = 256  # with more, a table for each part costs more than threads save
+_SAMPLED_ROWS = 256
 
 
 def tally_of(y_true: Any, y_pred: Any, sample_weight: Any) -> Tally:
@@ -70,16 +75,46 @@ def count_directly(
     y_true: Any, y_pred: Any, sample_weight: Any, want_matrix: bool
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """(classes, table) when the labels are numbers in a narrow range, which need no encoding."""
-    if type(y_true) is not np.ndarray or type(y_pred) is not np.ndarray:
-        y_true, y_pred = plain_array(y_true), plain_array(y_pred)
-    if sample_weight is None:
-        return count_numbers(y_true, y_pred, None, want_matrix)
-    if type(y_true) is not np.ndarray or y_true.ndim != 1 or y_true.dtype.kind not in "biuf":
+    if type(y_true) is not np.ndarray or type(y_pred) is not np.ndarray or y_true.ndim != 1:
         return None
-    return count_numbers(y_true, y_pred, as_weights(sample_weight, len(y_true)), want_matrix)
+    weights = None if sample_weight is None else as_unchecked_weights(sample_weight, len(y_true))
+    # Weighted margins are summed in row order, as scikit-learn's are: its report prints every digit of them.
+    if len(y_true) > _PART_ROWS and y_true.shape == y_pred.shape and (want_matrix or weights is None):
+        step = len(y_true) // _SAMPLED_ROWS
+        sample = count_numbers(y_true[::step], y_pred[::step], None, False)
+        if sample and sample[0][-1].item() - sample[0][0].item() < _PART_CLASSES:
+            return _count_in_parts(y_true, y_pred, weights, want_matrix)
+    return count_numbers(y_true, y_pred, weights, want_matrix)
+
+
+def _count_in_parts(
+    y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None, want_matrix: bool
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Count on threads. The parts depend on the row count alone, so sums round alike on any machine."""
+
+    def count(rows: slice) -> Any:
+        return count_numbers(
+            y_true[rows], y_pred[rows], None if weights is None else weights[rows], want_matrix
+        )
+
+    parts = run(count, spans(len(y_true), _PART_ROWS), usable_cores())
+    if None in parts:
+        return None
+    classes = np.unique(np.concatenate([part_classes for part_classes, _ in parts]))
+    if want_matrix:
+        check_matrix_size(len(classes))
+    table = np.zeros((len(classes) if want_matrix else 3, len(classes)), parts[0][1].dtype)
+    for part_classes, part in parts:
+        if len(part_classes) == len(classes):
+            table += part
+        else:
+            places = classes.searchsorted(part_classes)
+            table[places[:, None] if want_matrix else slice(None), places] += part
+    return classes, table
 
 
 def _count(y_true: Any, y_pred: Any, sample_weight: Any, want_matrix: bool) -> tuple[np.ndarray, np.ndarray]:
+    y_true, y_pred = plain_array(y_true), plain_array(y_pred)
     counted = count_directly(y_true, y_pred, sample_weight, want_matrix)
     if counted:
         return counted

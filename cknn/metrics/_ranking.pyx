@@ -9,14 +9,20 @@ either: the row's number borrows the score's lowest bits for the sort, and then 
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memmove
+
+from cknn.metrics._prefetch cimport prefetch
+
+from cknn._threads import run, usable_cores
 
 cnp.import_array()
 
 cdef enum:
     BLOCK_ROWS = 1024  # the points of a block stay in the first-level cache
+    PREFETCH_ROWS = 64
+    THREADS_FROM_ROWS = 1 << 18
     MOVES_PER_ROW = 8  # past this, an argsort beats finishing the order by insertion
 
 cdef struct Walk:
@@ -39,6 +45,15 @@ cdef inline uint64_t bits_of(double score) noexcept nogil:
 
 cdef inline uint64_t key_of(uint64_t bits) noexcept nogil:
     return (bits ^ ((bits >> 63) - 1)) << 1
+
+
+cdef inline uint64_t with_row(uint64_t key, uint64_t row, uint64_t borrowed) noexcept nogil:
+    return key & (~borrowed | 1) | row << 1
+
+
+cdef inline uint64_t non_finite_flag(uint64_t bits) noexcept nogil:
+    """The top bit is set for NaN and infinity: only their exponent carries into it."""
+    return (bits << 1 >> 1) + (<uint64_t>1 << 52)
 
 
 cdef inline double score_of(uint64_t key, bint is_negative) noexcept nogil:
@@ -90,21 +105,20 @@ cdef Py_ssize_t drop_intermediate(Points points, Py_ssize_t first, Py_ssize_t la
     cdef double *tp = points.tp
     cdef double *fp = points.fp
     cdef double tp_before = tp[first], fp_before = fp[first]
-    cdef double tp_here, fp_here
+    cdef double tp_here, fp_here, bend
     cdef Py_ssize_t point, kept = first + 1
-    cdef bint keep
     for point in range(first + 1, last):
         tp_here = tp[point]
         fp_here = fp[point]
         if for_roc:
-            keep = tp_here - tp_before != tp[point + 1] - tp_here
-            keep |= fp_here - fp_before != fp[point + 1] - fp_here
+            bend = fabs(tp[point + 1] - tp_here - (tp_here - tp_before))
+            bend += fabs(fp[point + 1] - fp_here - (fp_here - fp_before))
         else:
-            keep = tp_before != tp[point + 1]
+            bend = tp_before - tp[point + 1]
         points.thresholds[kept] = points.thresholds[point]
         tp[kept] = tp_here
         fp[kept] = fp_here
-        kept += keep
+        kept += bend > 0
         tp_before = tp_here
         fp_before = fp_here
     return max(last - kept, 0)
@@ -130,58 +144,68 @@ cdef cnp.ndarray to_integers(cnp.ndarray counts):
 cdef class Ranking:
     """Rank rows by score. Takes contiguous arrays of one length: boolean, float64, and float64 or None.
 
-    Rows of weight 0 are left out. When `is_finite` is false, nothing else has a meaning.
+    Rows of weight 0 are left out. `is_valid` is false if a score or weight is not finite or a weight is
+    negative; nothing else then has a meaning.
     """
 
+    cdef const double *given_scores  # these two are read only while ranking
+    cdef const double *given_weights
+    cdef uint64_t borrowed  # the low bits of a key that hold its row and class during the sort
     cdef cnp.ndarray key_array, weight_array
     cdef uint64_t *keys
     cdef double *weights  # NULL when there are none
     cdef Py_ssize_t first_negative  # the first row whose score is below zero
     cdef readonly Py_ssize_t n_rows, n_scores  # n_scores counts the distinct ones
     cdef readonly double positives, negatives
-    cdef readonly bint is_finite
+    cdef readonly bint is_valid
 
     def __cinit__(self, cnp.ndarray is_positive not None, cnp.ndarray scores not None, cnp.ndarray weights):
         cdef Py_ssize_t n_given = scores.shape[0]
         cdef const uint8_t *marks = <uint8_t *>cnp.PyArray_DATA(is_positive)
-        cdef const double *given_scores = doubles(scores)
-        cdef const double *given_weights = NULL if weights is None else doubles(weights)
-        cdef uint64_t borrowed = 1
-        while weights is not None and borrowed < 2 * <uint64_t>n_given:
-            borrowed = 2 * borrowed + 1
+        self.given_scores = doubles(scores)
+        self.given_weights = NULL if weights is None else doubles(weights)
+        self.borrowed = 1
+        while weights is not None and self.borrowed < 2 * <uint64_t>n_given:
+            self.borrowed = 2 * self.borrowed + 1
         self.key_array = new_vector(n_given, cnp.NPY_UINT64)
         self.keys = <uint64_t *>cnp.PyArray_DATA(self.key_array)
         with nogil:
-            self.pack(marks, given_scores, given_weights, n_given, borrowed)
-        if self.first_negative == n_given:
-            cnp.PyArray_Sort(self.key_array, 0, cnp.NPY_QUICKSORT)
-        else:
-            self.key_array[:self.first_negative].sort()
-            self.key_array[self.first_negative:self.n_rows].sort()
+            self.pack(marks, n_given)
         if weights is not None:
             self.weight_array = new_vector(self.n_rows)
             self.weights = doubles(self.weight_array)
-            with nogil:
-                self.fetch_borrowed(given_scores, given_weights, borrowed)
+        if self.n_rows >= THREADS_FROM_ROWS:
+            self.sort_on_threads()
+        else:
+            self.sort_span(0, self.first_negative)
+            self.sort_span(self.first_negative, self.n_rows)
+        if weights is not None:
             self.finish_part(0, self.first_negative)
             self.finish_part(self.first_negative, self.n_rows)
         with nogil:
             self.survey(0, self.first_negative)
             self.survey(self.first_negative, self.n_rows)
 
-    cdef void pack(
-        self, const uint8_t *marks, const double *scores, const double *weights, Py_ssize_t n, uint64_t borrowed
-    ) noexcept nogil:
+    cdef void pack(self, const uint8_t *marks, Py_ssize_t n) noexcept nogil:
+        cdef const double *scores = self.given_scores
+        cdef const double *weights = self.given_weights
+        cdef uint64_t borrowed = self.borrowed
         cdef uint64_t *keys = self.keys
         cdef Py_ssize_t row, front = 0, back = n - 1
-        cdef uint64_t bits, key, is_kept, signs = 0, overflow = 0
+        cdef uint64_t bits, key, is_kept, weight_bits, signs = 0, faults = 0, zero_weights = 0
+        # The usual case, without a negative score or a weight of 0, is vectorised. Flags gather in top bits.
         for row in range(n):
             bits = bits_of(scores[row])
             keys[row] = key_of(bits) | marks[row]
             signs |= bits
-            overflow |= (bits << 1 >> 1) + (<uint64_t>1 << 52)  # carries into the top bit from NaN or infinity
-        self.is_finite = not overflow >> 63
-        if weights == NULL and not signs >> 63:
+            faults |= non_finite_flag(bits)
+            if weights != NULL:
+                keys[row] = with_row(keys[row], row, borrowed)
+                weight_bits = bits_of(weights[row])
+                faults |= weight_bits | non_finite_flag(weight_bits)
+                zero_weights |= weight_bits - 1
+        self.is_valid = not faults >> 63
+        if not (signs | zero_weights) >> 63:
             self.first_negative = self.n_rows = n
             return
         for row in range(n):
@@ -189,7 +213,7 @@ cdef class Ranking:
             key = key_of(bits) | marks[row]
             is_kept = True
             if weights != NULL:
-                key = key & (~borrowed | 1) | <uint64_t>row << 1
+                key = with_row(key, row, borrowed)
                 is_kept = weights[row] != 0
             # Writing to both ends, and moving only one, needs no branch on the sign.
             keys[front] = key
@@ -200,11 +224,39 @@ cdef class Ranking:
         self.n_rows = front + n - 1 - back
         memmove(keys + front, keys + back + 1, (n - 1 - back) * sizeof(uint64_t))
 
-    cdef void fetch_borrowed(self, const double *scores, const double *weights, uint64_t borrowed) noexcept nogil:
+    cdef sort_on_threads(self):
+        cdef Py_ssize_t threads = usable_cores()
+        spans = [(0, self.first_negative), (self.first_negative, self.n_rows)]
+        # Halving at the median is a pass on one thread, so it is done once, and only for a lopsided pair.
+        start, stop = spans[self.n_rows > 2 * self.first_negative]
+        if threads > 1 and stop - start > 0.6 * self.n_rows:
+            half = self.n_rows // 2
+            self.key_array[start:stop].partition(half - start)
+            spans.remove((start, stop))
+            spans[:0] = [(start, half), (half, stop)]
+        run(lambda span: self.sort_span(span[0], span[1]), spans, threads)
+
+    cdef sort_span(self, Py_ssize_t start, Py_ssize_t stop):
+        if stop - start == self.key_array.shape[0]:
+            cnp.PyArray_Sort(self.key_array, 0, cnp.NPY_QUICKSORT)
+        elif stop > start:
+            cnp.PyArray_Sort(self.key_array[start:stop], 0, cnp.NPY_QUICKSORT)
+        if self.weights != NULL and stop > start:
+            with nogil:
+                self.fetch_borrowed(start, stop)
+
+    cdef void fetch_borrowed(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef const double *scores = self.given_scores
+        cdef const double *weights = self.given_weights
+        cdef uint64_t borrowed = self.borrowed
         cdef uint64_t *keys = self.keys
         cdef double *sorted_weights = self.weights
         cdef Py_ssize_t rank, row
-        for rank in range(self.n_rows):
+        for rank in range(start, stop):
+            if rank + PREFETCH_ROWS < stop:
+                row = (keys[rank + PREFETCH_ROWS] & borrowed) >> 1
+                prefetch(scores + row)
+                prefetch(weights + row)
             row = (keys[rank] & borrowed) >> 1
             keys[rank] = key_of(bits_of(scores[row])) | keys[rank] & 1
             sorted_weights[rank] = weights[row]
@@ -335,6 +387,7 @@ cdef class Ranking:
     def roc_area(self, double max_fpr=1.0):
         """The area under the ROC curve up to a false positive rate."""
         cdef double[BLOCK_ROWS] thresholds, tp, fp
+        cdef Points block = Points(&thresholds[0], &tp[0], &fp[0])
         cdef Walk walk = Walk(0, 0, 0)
         cdef double limit = max_fpr * self.negatives
         cdef double width, height, last_tp = 0, last_fp = 0, area = 0
@@ -342,7 +395,7 @@ cdef class Ranking:
         cdef Py_ssize_t point
         with nogil:
             while walk.row < self.n_rows and last_fp < limit:
-                for point in range(self.advance(&walk, BLOCK_ROWS, Points(thresholds, tp, fp), 1)):
+                for point in range(self.advance(&walk, BLOCK_ROWS, block, 1)):
                     width = fp[point] - last_fp
                     height = tp[point]
                     if fp[point] > limit:
@@ -358,12 +411,17 @@ cdef class Ranking:
     def average_precision(self):
         """The mean of the precision at each positive row."""
         cdef double[BLOCK_ROWS] thresholds, tp, fp
+        cdef Points block = Points(&thresholds[0], &tp[0], &fp[0])
         cdef Walk walk = Walk(0, 0, 0)
         cdef double last_tp = 0, area = 0
-        cdef Py_ssize_t point
+        cdef double[BLOCK_ROWS] precision
+        cdef Py_ssize_t point, count
         with nogil:
             while walk.row < self.n_rows:
-                for point in range(self.advance(&walk, BLOCK_ROWS, Points(thresholds, tp, fp), 1)):
-                    area += (tp[point] - last_tp) * (tp[point] / (tp[point] + fp[point]))
+                count = self.advance(&walk, BLOCK_ROWS, block, 1)
+                for point in range(count):  # apart from the sum, so that the division is vectorised
+                    precision[point] = tp[point] / (tp[point] + fp[point])
+                for point in range(count):
+                    area += (tp[point] - last_tp) * precision[point]
                     last_tp = tp[point]
         return min(area / self.positives, 1.0)

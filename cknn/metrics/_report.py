@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cknn.metrics._arguments import check_flag
+from cknn.metrics._formulas import total
 from cknn.metrics._pairs import tally_of
 from cknn.metrics._tally import ALL_SCORES, Tally
 from cknn.metrics._warnings import warn
@@ -55,6 +56,7 @@ class Report:
         micro = [pooled.score(name, zero_division, warn_for=()).item() for name in ALL_SCORES]
         size = np.add.reduce(support).item()
         self._digits = digits
+        self._width = max(digits, len("weighted avg"), *map(len, names))
         self._classes = list(map(_Row, names, *[column.tolist() for column in (*scores, support)]))
         # Over all classes, the three micro averages equal the accuracy.
         self._averages = [_Row._make(("accuracy" if has_every_class else "micro avg", *micro, size))]
@@ -67,8 +69,7 @@ class Report:
         return {"classes": self._class_entries(), **self._average_entries()}
 
     def __repr__(self) -> str:
-        width = max(self._digits, *[len(row.name) for row in self._classes + self._averages])
-        line = f"%{width}s  %9s %9s %9s %9s\n"
+        line = f"%{self._width}s  %9s %9s %9s %9s\n"
         classes, averages = self._cells()
         blocks = [[("", *_HEADINGS)], classes, averages]
         return "\n".join(["".join([line % cells for cells in block]) for block in blocks])
@@ -97,7 +98,9 @@ class Report:
         return entries
 
     def _average_entries(self) -> dict[str, Any]:
-        return {row.name: row.precision if row.name == "accuracy" else row.to_dict() for row in self._averages}
+        return {
+            row.name: row.precision if row.name == "accuracy" else row.to_dict() for row in self._averages
+        }
 
 
 def classification_report(
@@ -141,7 +144,8 @@ def classification_report(
     tally = everything if labels is None else everything.select(labels)
     has_every_class = labels is None or set(everything.classes.tolist()) <= set(tally.classes.tolist())
     names = class_names(tally.classes, target_names, may_differ=labels is not None)
-    if sample_weight is None:
+    # scikit-learn prints the support as a float when there are weights, and also when no prediction is right.
+    if sample_weight is None and total(everything.right):
         support = tally.actual.astype(np.int64)
     else:
         support = tally.right + (tally.actual - tally.right)  # rounds as scikit-learn's, which prints in full
@@ -189,7 +193,8 @@ def html_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> 
 
     head = "".join(cell("th", heading) for heading in headings)
     body = "".join(
-        f"<tr>{cell('th', name)}{''.join(cell('td', value) for value in values)}</tr>" for name, *values in rows
+        f"<tr>{cell('th', name)}{''.join(cell('td', value) for value in values)}</tr>"
+        for name, *values in rows
     )
     # The classes stop a notebook from typesetting the text between two dollar signs.
     return (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.labels import plain_array
 from cknn._inputs.vectors import as_weights
 from cknn.metrics._arguments import (
     check_flag,
@@ -221,7 +222,9 @@ def fbeta_score(
     return tally.averaged(tally.score("f-score", zero_division, beta), average)
 
 
-def matthews_corrcoef(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+def matthews_corrcoef(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """The correlation between truth and prediction, from -1 to 1; 0 when either is constant.
 
     Examples
@@ -283,9 +286,12 @@ def cohen_kappa_score(
     return score
 
 
-def _rated_pairs(y1: Any, y2: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _rated_pairs(
+    y1: Any, y2: Any, sample_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The classes, and two class positions and a weight for each row, or for each cell of a small matrix."""
     names = ("y1", "y2")
+    y1, y2 = plain_array(y1), plain_array(y2)
     counted = count_directly(y1, y2, sample_weight, want_matrix=True)
     if counted:
         classes, matrix = counted

@@ -74,7 +74,9 @@ class Tally:
             values, undefined = divide(self.right, self.actual, fallback)
         else:
             square = float(beta) ** 2
-            values, undefined = divide((1 + square) * self.right, square * self.actual + self.predicted, fallback)
+            values, undefined = divide(
+                (1 + square) * self.right, square * self.actual + self.predicted, fallback
+            )
         if undefined and zero_division == "warn" and name in warn_for:
             where = "due to" if len(values) == 1 else "in labels with"
             warn_undefined(
@@ -101,6 +103,8 @@ class Tally:
 
 
 def _fallback(zero_division: Any) -> float:
-    if isinstance(zero_division, (int, float, Real)) and (zero_division in (0, 1) or math.isnan(zero_division)):
+    if isinstance(zero_division, (int, float, Real)) and (
+        zero_division in (0, 1) or math.isnan(zero_division)
+    ):
         return float(zero_division)
     raise ValueError(f"zero_division must be 'warn', 0, 1 or nan, got {zero_division!r}.")

@@ -209,7 +209,9 @@ def _merit_function(criterion: Any, fp_cost: float, fn_cost: float) -> Callable[
     for name, cost in (("fp_cost", fp_cost), ("fn_cost", fn_cost)):
         check_number(name, cost, 0)
         if cost == math.inf:
-            raise ValueError(f"{name} must be finite; to forbid an error, set min_precision or min_recall to 1.")
+            raise ValueError(
+                f"{name} must be finite; to forbid an error, set min_precision or min_recall to 1."
+            )
     if callable(criterion):
         return lambda curve: _checked_merits(criterion(curve), curve)
     rules = {
@@ -228,7 +230,9 @@ def _merit_function(criterion: Any, fp_cost: float, fn_cost: float) -> Callable[
 def _checked_merits(result: Any, curve: ThresholdCurve) -> np.ndarray:
     merits = as_reals(result, "the result of criterion").astype(np.float64, copy=False)
     if merits.shape != curve.thresholds.shape:
-        raise ValueError(f"criterion must give one value for each of {len(curve)} thresholds, got {merits.shape}.")
+        raise ValueError(
+            f"criterion must give one value for each of {len(curve)} thresholds, got {merits.shape}."
+        )
     if np.isnan(merits).all():
         raise ValueError("criterion gave NaN at every threshold.")
     return merits

@@ -1,0 +1,333 @@
+"""Plots of models and scores, drawn with Matplotlib (the `plot` extra).
+
+Each function draws on `ax`, or on a new figure, returns the Axes and never calls `show`.
+"""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.tables import as_table
+from cknn._inputs.vectors import check_finite
+from cknn.metrics import ConfusionMatrix, ThresholdCurve, ThresholdPoint
+from cknn.metrics._report import class_names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from cknn.selection.select import KSelection
+
+__all__ = ["confusion_matrix", "decision_boundary", "k_curve", "precision_recall", "roc", "threshold_scores"]
+
+# Okabe and Ito's colours, which stay distinct under colour blindness. Shapes and dashes also differ.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")  # 7 colours and 8 shapes pair up in 56 ways
+_DASHES = ("-", "--", "-.")
+_GUIDE: dict[str, Any] = {"color": "0.4", "linestyle": ":", "linewidth": 1.2}
+_RATE_LIMITS = (-0.02, 1.02)
+_GRID_SIDE = 400
+_LEGEND_ROWS = 14
+_MOST_CELL_LABELS = 30  # classes
+_MOST_TICKS = 50
+
+
+def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
+    """Shade the plane by the class that a fitted model predicts, and show the rows of `X` by their label.
+
+    Parameters
+    ----------
+    model : classifier or pipeline
+        Fitted on two features.
+    X : array-like of shape (n_rows, 2)
+    y : array-like of shape (n_rows,)
+
+    Examples
+    --------
+    >>> import cknn
+    >>> X, y = [[0, 0], [1, 1]], ["low", "high"]
+    >>> decision_boundary(cknn.KNeighborsClassifier(1).fit(X, y), X, y).get_title()
+    'k = 1'
+    """
+    table, feature_names = as_table(X)
+    if table.shape[1] != 2:
+        raise ValueError(f"decision_boundary draws two features, but X has {table.shape[1]}.")
+    points = np.asarray(table[0 : table.shape[0]], np.float64)
+    check_finite(points, "X")
+    given_classes, given = encode_labels(y)
+    if len(given) != len(points):
+        raise ValueError(f"X has {len(points)} rows, but y has {len(given)}.")
+    across, up = (_grid_line(column) for column in points.T)
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    found_classes, found = encode_labels(model.predict(_in_form_of(X, grid, feature_names)), "the prediction")
+    classes, from_given, from_found = merge_classes(given_classes, found_classes, ("y", "the prediction"))
+    regions = from_found[found].reshape(_GRID_SIDE, _GRID_SIDE)
+    names = class_names(classes)
+
+    legend_columns = math.ceil(len(classes) / _LEGEND_ROWS)
+    ax = _axes(ax, (5.4 + min(legend_columns, 4), 4.8))
+    extent = (across[0], across[-1], up[0], up[-1])
+    ax.imshow(_shade(regions, len(classes)), origin="lower", extent=extent, aspect="auto")
+    handles = _scatter_classes(ax, points, from_given[given], len(classes))
+    if len(classes) > len(_COLOURS):  # colours repeat, so the regions need names
+        _name_regions(ax, grid, regions.ravel(), names)
+    most = 4 * _LEGEND_ROWS
+    legend = ax.legend(
+        handles[:most],
+        [" "] * len(handles[:most]),  # the names come later, as Matplotlib hides those that start with "_"
+        title="Class" if len(classes) <= most else f"First {most} classes",
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        borderaxespad=0,
+        ncols=min(legend_columns, 4),
+    )
+    for text, handle, name in zip(legend.get_texts(), legend.legend_handles, names, strict=False):
+        text.set(text=name, parse_math=False)
+        handle.set(sizes=[30])  # type: ignore[union-attr]
+    x_name, y_name = feature_names or ("Feature 0", "Feature 1")
+    ax.set_xlabel(x_name, parse_math=False)
+    ax.set_ylabel(y_name, parse_math=False)
+    classifier = model.steps[-1][1] if hasattr(model, "steps") else model
+    if hasattr(classifier, "n_neighbors"):
+        ax.set_title(f"k = {classifier.n_neighbors}")
+    return ax
+
+
+def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None) -> Axes:
+    """A heat map of a `ConfusionMatrix`, with the counts written in for up to 30 classes.
+
+    Examples
+    --------
+    >>> confusion_matrix(ConfusionMatrix.from_predictions([0, 1], [1, 1])).get_ylabel()
+    'True class'
+    """
+    _check_type("cm", cm, ConfusionMatrix, "ConfusionMatrix.from_predictions")
+    counts, names = cm.counts, class_names(cm.labels)
+    if not names:
+        raise ValueError("cm is empty: it has no classes to draw.")
+    side = min(3.4 + 0.22 * len(names), 10)
+    ax = _axes(ax, (side + 1, side))
+    largest = counts.max() or 1
+    image = ax.imshow(counts, cmap="Blues", vmin=0, vmax=largest)
+    ax.figure.colorbar(image, ax=ax, label="Weight" if counts.dtype.kind == "f" else "Rows", shrink=0.8)
+    ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
+    shown = [names[tick] for tick in ticks]
+    is_crowded = len(shown) * max(map(len, shown)) > 8 * side
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    ax.set_xticks(ticks, shown, parse_math=False, **slant)
+    ax.set_yticks(ticks, shown, parse_math=False)
+    ax.set(xlabel="Predicted class", ylabel="True class")
+    if len(names) <= _MOST_CELL_LABELS:
+        _write_counts(ax, counts, largest)
+    return ax
+
+
+def precision_recall(
+    curve: ThresholdCurve,
+    mark: ThresholdPoint | float | None = None,
+    ax: Axes | None = None,
+    *,
+    label: str = "Classifier",
+) -> Axes:
+    """Precision against recall. `mark` is a threshold, or a point from `best_threshold`.
+
+    Examples
+    --------
+    >>> from cknn.metrics import threshold_curve
+    >>> precision_recall(threshold_curve([0, 1], [0.2, 0.7]), mark=0.5).get_xlabel()
+    'Recall'
+    """
+    _check_type("curve", curve, ThresholdCurve, "threshold_curve")
+    marked = None if mark is None else _read_mark(curve, mark)
+    ax = _axes(ax)
+    _draw_line(ax, curve.recall, curve.precision, label, drawstyle="steps-post")
+    ax.axhline(curve.positives / (curve.positives + curve.negatives), label="Chance", **_GUIDE)
+    if marked:
+        threshold, precision, recall = marked
+        ax.plot(recall, precision, "ko", markersize=8, label=f"Threshold {threshold:.4g}")
+    ax.set(xlim=_RATE_LIMITS, ylim=_RATE_LIMITS)
+    return _finish(ax, "Recall", "Precision", "lower left")
+
+
+def roc(curve: ThresholdCurve, ax: Axes | None = None, *, label: str = "Classifier") -> Axes:
+    """The true positive rate against the false positive rate.
+
+    Examples
+    --------
+    >>> from cknn.metrics import threshold_curve
+    >>> roc(threshold_curve([0, 1], [0.2, 0.7])).get_xlabel()
+    'False positive rate'
+    """
+    _check_type("curve", curve, ThresholdCurve, "threshold_curve")
+    if not (curve.positives and curve.negatives):
+        raise ValueError("An ROC curve needs both positive and negative rows, but curve has only one kind.")
+    ax = _axes(ax)
+    _draw_line(ax, curve.fp / curve.negatives, curve.recall, label)
+    ax.plot([0, 1], [0, 1], label="Chance", **_GUIDE)
+    ax.set(xlim=_RATE_LIMITS, ylim=_RATE_LIMITS)
+    return _finish(ax, "False positive rate", "True positive rate", "lower right")
+
+
+def threshold_scores(
+    curve: ThresholdCurve, mark: ThresholdPoint | float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Precision, recall and F1 against the threshold. `mark` is as in `precision_recall`.
+
+    Examples
+    --------
+    >>> from cknn.metrics import threshold_curve
+    >>> threshold_scores(threshold_curve([0, 1], [0.2, 0.7])).get_xlabel()
+    'Threshold'
+    """
+    _check_type("curve", curve, ThresholdCurve, "threshold_curve")
+    threshold = None if mark is None else _read_mark(curve, mark)[0]
+    ax = _axes(ax)
+    shown = np.isfinite(curve.thresholds)
+    marker = "o" if shown.sum() == 1 else None
+    for name, values in {"Precision": curve.precision, "Recall": curve.recall, "F1": curve.f1}.items():
+        _draw_line(ax, curve.thresholds[shown], values[shown], name, drawstyle="steps-pre", marker=marker)
+    if threshold is not None:
+        ax.axvline(threshold, color="black", linewidth=1.2, label=f"Threshold {threshold:.4g}")
+    ax.set(ylim=_RATE_LIMITS)
+    return _finish(ax, "Threshold", "Score", "lower left")
+
+
+def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
+    """The scores from `select_k` against k, with their spread over the folds and both choices of k.
+
+    Examples
+    --------
+    >>> import cknn
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> k_curve(cknn.select_k(cknn.KNeighborsClassifier(), X, y, ks=[1, 3], cv="loo")).get_ylabel()
+    'Score'
+    """
+    from cknn.selection.select import KSelection
+
+    _check_type("result", result, KSelection, "select_k")
+    ax = _axes(ax)
+    order = np.argsort(result.ks)
+    ks, mean, std = result.ks[order], result.mean[order], result.std[order]
+    colour = _draw_line(ax, ks, mean, "Cross-validation", marker=".").get_color()
+    if len(result.scores) > 1:
+        band = "± one standard deviation"
+        ax.fill_between(ks, mean - std, mean + std, color=colour, alpha=0.15, linewidth=0, label=band)
+    if result.train_mean is not None:
+        _draw_line(ax, ks, result.train_mean[order], "Training")
+    ax.plot(
+        result.best_k, mean[ks == result.best_k][0], "ko", markersize=8, label=f"Best: k = {result.best_k}"
+    )
+    ax.axvline(result.one_se_k, label=f"Within one standard error: k = {result.one_se_k}", **_GUIDE)
+    ax.locator_params(axis="x", integer=True)
+    return _finish(ax, "Number of neighbours, k", "Score", "best")
+
+
+def _axes(ax: Axes | None, size: tuple[float, float] = (5.6, 4.2)) -> Axes:
+    if ax is not None:
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError("cknn.plot needs Matplotlib: install cknn with its `plot` extra.") from error
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def _check_type(name: str, value: object, expected: type, source: str) -> None:
+    if not isinstance(value, expected):
+        raise TypeError(
+            f"{name} must be a {expected.__name__}, as {source} gives, not {type(value).__name__}."
+        )
+
+
+def _draw_line(ax: Axes, x: np.ndarray, y: np.ndarray, label: str, **style: Any) -> Any:
+    """A line that differs from those drawn before it, so that several curves can share the Axes."""
+    number = sum(line.get_color() in _COLOURS for line in ax.lines)
+    colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)]
+    return ax.plot(x, y, color=colour, linestyle=dashes, linewidth=1.8, label=label, **style)[0]
+
+
+def _finish(ax: Axes, x_name: str, y_name: str, legend_place: Any) -> Axes:
+    ax.set(xlabel=x_name, ylabel=y_name)
+    ax.grid(alpha=0.25)
+    handles, labels = ax.get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))  # curves on one Axes share their guides
+    for text in ax.legend(entries.values(), entries.keys(), loc=legend_place).get_texts():
+        text.set_parse_math(False)
+    return ax
+
+
+def _read_mark(curve: ThresholdCurve, mark: Any) -> tuple[float, float, float]:
+    """(threshold, precision, recall) on this curve, wherever the threshold was chosen."""
+    threshold = mark.threshold if isinstance(mark, ThresholdPoint) else mark
+    if not isinstance(threshold, Real) or math.isnan(threshold):
+        raise TypeError(f"mark must be a threshold or a point from best_threshold, got {mark!r}.")
+    point = min(int(curve.thresholds.searchsorted(float(threshold))), len(curve) - 1)
+    return float(threshold), curve.precision[point], curve.recall[point]
+
+
+def _grid_line(values: np.ndarray) -> np.ndarray:
+    margin = 0.05 * (np.ptp(values) or abs(values[0]) or 1)
+    return np.linspace(values.min() - margin, values.max() + margin, _GRID_SIDE)
+
+
+def _in_form_of(X: Any, grid: np.ndarray, feature_names: tuple[str, ...] | None) -> Any:
+    """The grid as a frame like `X`, since a model fitted on named columns expects them."""
+    if feature_names is None:
+        return grid
+    import narwhals as nw
+
+    return nw.from_numpy(grid, list(feature_names), backend=nw.get_native_namespace(X)).to_native()
+
+
+def _shade(regions: np.ndarray, n_classes: int) -> np.ndarray:
+    """An image of the regions in pale class colours, with grey lines between them."""
+    from matplotlib.colors import to_rgb
+
+    tints = 0.75 + 0.25 * np.array([to_rgb(_COLOURS[code % len(_COLOURS)]) for code in range(n_classes)])
+    image = tints[regions]
+    image[1:][regions[1:] != regions[:-1]] = 0.35
+    image[:, 1:][regions[:, 1:] != regions[:, :-1]] = 0.35
+    return image
+
+
+def _scatter_classes(ax: Axes, points: np.ndarray, codes: np.ndarray, n_classes: int) -> list:
+    size = np.clip(8000 / len(points), 3, 30)
+    return [
+        ax.scatter(
+            *points[codes == code].T,
+            s=size,
+            color=_COLOURS[code % len(_COLOURS)],
+            marker=_MARKERS[code % len(_MARKERS)],
+            edgecolors="black",
+            linewidths=size / 75,
+            rasterized=len(points) > 10_000,
+        )
+        for code in range(n_classes)
+    ]
+
+
+def _name_regions(ax: Axes, grid: np.ndarray, regions: np.ndarray, names: list[str]) -> None:
+    """Write each class's name at the point of its region that is nearest to the region's middle."""
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
+    for code in np.unique(regions):
+        inside = grid[regions == code]
+        offsets = (inside - np.median(inside, axis=0)) / (grid[-1] - grid[0])
+        x, y = inside[(offsets**2).sum(axis=1).argmin()]
+        ax.text(x, y, names[code], ha="center", va="center", size=8, bbox=box, parse_math=False, clip_on=True)
+
+
+def _write_counts(ax: Axes, counts: np.ndarray, largest: float) -> None:
+    texts = {
+        cell: f"{count:.3g}" if counts.dtype.kind == "f" and count < 100 else f"{count:.0f}"
+        for cell, count in np.ndenumerate(counts)
+        if count or len(counts) <= 10  # in a large matrix, zeros would hide the errors
+    }
+    cell_points = 72 * min(ax.bbox.width, ax.bbox.height) / ax.figure.dpi / len(counts)
+    size = min(12, 1.3 * cell_points / max([2, *map(len, texts.values())]))
+    for (row, column), text in texts.items():
+        colour = "white" if counts[row, column] > 0.6 * largest else "black"
+        ax.text(column, row, text, ha="center", va="center", color=colour, size=size)
