@@ -9,7 +9,7 @@ from cknn._search.parts import LAYOUT
 
 CENTRE_SAMPLE = 65
 LARGEST_CODE = 127
-AXIS_ITERATIONS = 3
+AXIS_ITERATIONS = 2
 NEIGHBOUR_PROBES = 12
 
 
@@ -61,12 +61,13 @@ def _principal_axes(points: np.ndarray) -> np.ndarray | None:
     """
     n_axes, width = LAYOUT["sketch_width"], points.shape[1]
     padded = np.zeros((n_axes, -(-width // 16) * 16), np.float32)
-    if width <= n_axes:
+    # Columns can be their own axes, unless their values repeat so much that no split can be even.
+    if width <= n_axes and 2 * np.count_nonzero(np.diff(np.sort(points, axis=0), axis=0)) > points.size:
         padded[:, :width] = np.eye(n_axes, width)
         return padded
     points = points - points.mean(axis=0)
     probes, points = points[:NEIGHBOUR_PROBES], points[NEIGHBOUR_PROBES:]
-    axes = points[:n_axes]
+    axes = points[: min(n_axes, width)]
     for _ in range(AXIS_ITERATIONS):
         pulled = np.einsum("ar,rc->ac", np.einsum("ac,rc->ar", axes, points), points)
         axes = np.ascontiguousarray(np.linalg.qr(pulled.T)[0].T)
@@ -81,5 +82,5 @@ def _principal_axes(points: np.ndarray) -> np.ndarray | None:
     # The bound needs a projection that lengthens nothing. By Gershgorin's theorem this division sees to it.
     exact = axes.astype(np.float64)
     gain = np.sqrt(np.abs(np.einsum("ac,bc->ab", exact, exact)).sum(axis=1).max())
-    padded[:, :width] = exact / (gain * 1.00001)
+    padded[: len(axes), :width] = exact / (gain * 1.00001)
     return padded if np.isfinite(padded).all() else None

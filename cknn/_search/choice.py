@@ -51,25 +51,27 @@ def build_segment(builder: Builder, table: Table, algorithm: str, leaf_size: int
 
     sample = sample_rows(table, min(max(n_rows // 64, 65), 268))
     calibration = None if algorithm == "kd_tree" else calibration_for(builder, n_rows, sample)
-    if algorithm == "auto" and _tree_is_cheaper(builder, table, calibration, k):
-        algorithm = "kd_tree"
+    guess = None
+    if algorithm == "auto":
+        algorithm, guess = _cheaper_search(builder, table, calibration, k)
     segment: Segment
     if algorithm == "kd_tree":
         segment = build_tree(builder, table, sample, leaf_size)
-        guess = min(150 * 1.6 ** min(width, 14), 200 + n_rows * width / 8)
+        guess = guess or min(80 * 1.4 ** min(width, 16), 200 + n_rows * width / 8)
     else:
         segment = build_scan(builder, table, sample, calibration)
-        guess = _plain_scan_nanoseconds(metric, n_rows, calibration, segment.rows.itemsize)
+        guess = guess or _plain_scan_nanoseconds(metric, n_rows, calibration, segment.rows.itemsize)
     segment.nanoseconds_per_query = guess
     return segment
 
 
-def _tree_is_cheaper(builder: Builder, table: Table, calibration: Calibration | None, k: int) -> bool:
+def _cheaper_search(builder: Builder, table: Table, calibration: Calibration | None, k: int) -> tuple[str, float | None]:
+    """The algorithm, and what a query should cost with it."""
     n_rows, width = table.shape
     try:
         probe = _probe(builder, table, k)
     except RefusedValueError:
-        return False  # Building on the whole table will name the value by its true row.
+        return "brute", None  # Building on the whole table will name the value by its true row.
     tree_build = n_rows * width * math.log2(n_rows / 64) * probe.lane_bytes / 16
     scan_build = n_rows * 0.3 * width
     scan_query = _plain_scan_nanoseconds(builder.metric, n_rows, None, probe.lane_bytes)
@@ -86,7 +88,9 @@ def _tree_is_cheaper(builder: Builder, table: Table, calibration: Calibration | 
         verifying = np.fmin(np.fmax(passed, probe.copies) * (20 + width / 5), 1.5 * scan_query)
         scan_query = filtering + verifying.mean()
     n_queries = max(n_rows / ROWS_PER_EXPECTED_QUERY, 1000)
-    return tree_build + n_queries * (probe.tree_nanoseconds + 20 * k) < scan_build + n_queries * scan_query
+    if tree_build + n_queries * (probe.tree_nanoseconds + 20 * k) < scan_build + n_queries * scan_query:
+        return "kd_tree", probe.tree_nanoseconds
+    return "brute", scan_query
 
 
 def _plain_scan_nanoseconds(metric: Metric, n_rows: int, calibration: Calibration | None, lane_bytes: int) -> float:
@@ -122,5 +126,5 @@ def _probe(builder: Builder, table: Table, k: int) -> Probe:
     work *= growth ** min(dimension / 18, 1) * (k / sample_k) ** (0.4 * max(1 - dimension / 18, 0))
     copies = growth * (distances == 0).sum(axis=1)
     lane_bytes = tree.columns.itemsize
-    per_work = (0.5 + lane_bytes / 8) * (3 if builder.metric.norm == "powers" else 1)
+    per_work = (0.3 + lane_bytes / 6) * (3 if builder.metric.norm == "powers" else 1)
     return Probe(work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, copies, lane_bytes)

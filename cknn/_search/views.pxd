@@ -13,8 +13,10 @@ cdef inline bint is_readable(cnp.ndarray array) noexcept:
 
 
 cdef inline cnp.ndarray readable(cnp.ndarray array):
-    """The array itself if the kernels can read it in place, and otherwise as float64."""
-    return array if is_readable(array) else array.astype("float64")
+    """The array itself if the kernels can read it in place, and otherwise as floats that hold it."""
+    if is_readable(array):
+        return array
+    return array.astype("float32" if cnp.PyArray_ITEMSIZE(array) <= 2 else "float64")
 
 
 cdef inline Matrix matrix_of(cnp.ndarray array) except *:

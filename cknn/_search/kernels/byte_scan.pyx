@@ -43,7 +43,8 @@ cdef struct Scan:
     const Part* part
     Scanner* scanners
     char* stack  # for the lists at each depth of the outline
-    Py_ssize_t most_verified
+    Py_ssize_t wasted  # verifications of rows that turned out too far
+    Py_ssize_t most_wasted  # by one query, before it goes to the full-precision scan
     Py_ssize_t home_size
     Py_ssize_t n_abandoned
 
@@ -54,13 +55,17 @@ cdef inline bint is_abandoned(const Probe* probe) noexcept nogil:
 
 cdef int review_scanners(Scan* scan, Scanner** scanners, Py_ssize_t count) except -1 nogil:
     cdef Scanner* scanner
-    cdef Py_ssize_t item
+    cdef Py_ssize_t item, wasted
     review(scan.workspace, scan.part, <Shortlist**>scanners, count)
     for item in range(count):
         scanner = scanners[item]
         aim(scan.workspace.distance.norm, scanner)
         # In a radius search many rows may be wanted, so only those that were not count against the filter.
-        if scanner.shortlist.n_verified - 2 * scanner.shortlist.query.nearest.size > scan.most_verified:
+        wasted = max(scanner.shortlist.n_verified - 2 * scanner.shortlist.query.nearest.size, 0)
+        scan.wasted += wasted - scanner.wasted
+        scanner.wasted = wasted
+        # The other scan also costs about one verification a row, once for the whole block.
+        if wasted > scan.most_wasted and scan.wasted > scan.part.rows.n_rows:
             scanner.probe.reach = -1
             scanner.probe.threshold = -INFINITY
             scan.n_abandoned += 1
@@ -253,7 +258,8 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     scan.workspace = workspace
     scan.part = part
     scan.scanners = <Scanner*>carve(&memory, count * sizeof(Scanner))
-    scan.most_verified = capacity + n_rows // ROWS_PER_VERIFICATION
+    scan.wasted = 0
+    scan.most_wasted = capacity + n_rows // ROWS_PER_VERIFICATION
     scan.home_size = max(FAN_OUT * PANEL_ROWS, 32 * k)
     scan.n_abandoned = 0
     for item in range(count):
@@ -294,6 +300,7 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
 
 cdef inline void start_scanner(Scan* scan, Scanner* scanner, Query* query, bint guessing) noexcept nogil:
     begin(scan.workspace.distance, &scanner.shortlist, query, guessing)
+    scanner.wasted = 0
     scanner.probe.home = NULL
     scanner.probe.reach = 0
     aim(scan.workspace.distance.norm, scanner)

@@ -81,6 +81,7 @@ cdef struct Probe:
 cdef struct Scanner:
     Shortlist shortlist  # first, so that a list of scanners is a list of shortlists
     Probe* probe
+    Py_ssize_t wasted
     real offset
     real cross  # what a row's error costs a far query
     real error
