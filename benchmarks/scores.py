@@ -212,12 +212,18 @@ def small_calls() -> Iterator[Workload]:
             yield against_sklearn(f"{SMALL_ROWS:,} rows{note}", 50, function, y, s, sample_weight=w)
 
 
+def warm_time(function: Callable[[], Any], budget: float) -> tuple[float, Any]:
+    """Leave out the first call: on a virtual machine, touching new memory can take longer than the work."""
+    function()
+    return best_time(function, budget)
+
+
 def measure(workload: Workload, budget: float) -> list[str]:
-    seconds, answer = best_time(workload.ours, budget)
+    seconds, answer = warm_time(workload.ours, budget)
     times = {}
     for name, peer in workload.peers.items():
         if peer is not None:
-            times[name], their_answer = best_time(peer, budget)
+            times[name], their_answer = warm_time(peer, budget)
             if not workload.agrees(answer, their_answer):
                 raise SystemExit(f"{workload.name}: the answer differs from that of {name}")
     peers = ", ".join(
@@ -239,7 +245,7 @@ def main() -> None:
     parser.add_argument(
         "--rows", type=int, default=5_000_000, help="rows of a large workload; a fifth for text"
     )
-    parser.add_argument("--budget", type=float, default=0.5, help="seconds spent repeating each call")
+    parser.add_argument("--budget", type=float, default=1.0, help="seconds spent repeating each call")
     options = parser.parse_args()
     groups = {
         "counting": counting(options.rows),

@@ -193,7 +193,9 @@ def threshold_scores(
     if threshold is not None:
         ax.axvline(threshold, color="black", linewidth=1.2, label=f"Threshold {threshold:.4g}")
     ax.set(ylim=_RATE_LIMITS)
-    return _finish(ax, "Threshold", "Score", "lower left")
+    return _finish(
+        ax, "Threshold", "Score", "best" if len(curve) < 10_000 else "lower left"
+    )  # "best" is slow
 
 
 def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
@@ -298,7 +300,8 @@ def _scatter_classes(ax: Axes, points: np.ndarray, codes: np.ndarray, n_classes:
     size = np.clip(8000 / len(points), 3, 30)
     return [
         ax.scatter(
-            *points[codes == code].T,
+            points[codes == code, 0],
+            points[codes == code, 1],
             s=size,
             color=_COLOURS[code % len(_COLOURS)],
             marker=_MARKERS[code % len(_MARKERS)],

@@ -91,9 +91,10 @@ def plain_array(y: Any) -> Any:
             return y.array.to_numpy(dtype.numpy_dtype)
         if dtype.kind == "O" and len(y) <= _SHORT_COLUMN:
             return np.asarray(y.array)
-    elif (type(dtype).__name__ in _PLAIN_POLARS_TYPES and not y.null_count()) or (type(dtype).__name__ in ("String", "Categorical", "Enum") and len(y) <= _SHORT_COLUMN):
-        return y.to_numpy()
-    return y
+        return y
+    is_plain = type(dtype).__name__ in _PLAIN_POLARS_TYPES and not y.null_count()
+    is_short_text = type(dtype).__name__ in ("String", "Categorical", "Enum") and len(y) <= _SHORT_COLUMN
+    return y.to_numpy() if is_plain or is_short_text else y
 
 
 def _distinct_values(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -260,6 +261,6 @@ def _refuse(value: Any, row: int, name: str) -> NoReturn:
     if isinstance(value, list | tuple | set | np.ndarray):
         _refuse_shape(f"{value!r} at row {row}", name)
     raise ValueError(
-        f"Unknown label type: {name} holds a {type(value).__name__} at row {row}, "
+        f"Unknown label type: {name} holds a value of type {type(value).__name__} at row {row}, "
         "but class labels must be integers, booleans, whole floats or strings."
     )

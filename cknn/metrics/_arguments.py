@@ -41,7 +41,8 @@ def refuse_lengths(names: tuple[str, str], first: int, second: int) -> NoReturn:
 
 def refuse_empty(names: tuple[str, str]) -> NoReturn:
     raise ValueError(
-        f"Found empty input array (e.g., `{names[0]}` or `{names[1]}`) while a minimum of 1 sample is required."
+        f"Found empty input array (e.g., `{names[0]}` or `{names[1]}`) "
+        "while a minimum of 1 sample is required."
     )
 
 
@@ -75,5 +76,5 @@ def locate_pos_label(pos_label: Any, classes: np.ndarray) -> int:
     if pos_label in known:
         return known.index(pos_label)
     if len(known) > 1:
-        raise ValueError(f"pos_label={pos_label} is not a valid label. It should be one of {classes}")
+        raise ValueError(f"pos_label={pos_label!s} is not a valid label. It should be one of {classes}")
     return -1

@@ -43,8 +43,9 @@ def positive_rows(y_true: Any, pos_label: Any) -> np.ndarray:
                 "multiclass format is not supported: give pos_label to set one class against the rest."
             )
         if truth.classes.tolist() not in _IMPLY_POSITIVE_ONE:
+            found = ", ".join(map(repr, truth.classes.tolist()))
             raise ValueError(
-                f"y_true takes value in {{{', '.join(map(repr, truth.classes.tolist()))}}} and pos_label is not "
+                f"y_true takes value in {{{found}}} and pos_label is not "
                 "specified: either make y_true take value in {0, 1} or {-1, 1} or pass pos_label explicitly."
             )
         pos_label = 1

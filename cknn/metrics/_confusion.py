@@ -115,7 +115,7 @@ class ConfusionMatrix:
             self._n_given = len(classes)
             if is_one_boolean(classes):
                 self._labels = np.array([classes[0], not classes[0]], classes.dtype)
-        self._counts = np.zeros((len(self._labels),) * 2, np.int64)
+        self._counts: np.ndarray = np.zeros((len(self._labels),) * 2, np.int64)
 
     @classmethod
     def from_predictions(

@@ -77,7 +77,9 @@ cdef inline bint are_positive_and_finite(const double *weights, Py_ssize_t n_row
     return not faults >> 63
 
 
-cdef bint accept_zero_weights(const label_t *truth, const Job *job, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+cdef bint accept_zero_weights(
+    const label_t *truth, const Job *job, Py_ssize_t start, Py_ssize_t n
+) noexcept nogil:
     """Whether these rows' weights are valid. Marks their classes, which the table may not show."""
     cdef Py_ssize_t row
     for row in range(start, start + n):
@@ -175,6 +177,7 @@ cdef cnp.ndarray margins_of(cnp.ndarray matrix):
 cdef object count_window(const label_t *truth, Job *job, bint want_matrix, cnp.ndarray seen):
     """The table for the job's window, or None when a label lies outside it."""
     cdef cnp.ndarray table
+    cdef int type_number
     cdef bint complete
     cdef bint is_small = job.side <= CACHED_MATRIX and job.side * job.side <= job.n_rows
     cdef bint in_matrix = want_matrix or (is_small and job.weights == NULL)
@@ -182,7 +185,8 @@ cdef object count_window(const label_t *truth, Job *job, bint want_matrix, cnp.n
     cdef Py_ssize_t n_copies = COPIES if has_copies else 1
     job.copy_size = job.side * job.side if has_copies else 0
     if in_matrix:
-        table = zeros(n_copies * job.side, job.side, cnp.NPY_INT64 if job.weights == NULL else cnp.NPY_FLOAT64)
+        type_number = cnp.NPY_INT64 if job.weights == NULL else cnp.NPY_FLOAT64
+        table = zeros(n_copies * job.side, job.side, type_number)
     else:
         table = zeros(3, job.side, cnp.NPY_FLOAT64)
     job.table = cnp.PyArray_DATA(table)

@@ -221,7 +221,8 @@ def _multiclass_average_precision(
 ) -> Any:
     if pos_label != 1:
         raise ValueError(
-            "Parameter pos_label is fixed to 1 for multiclass y_true. Do not set pos_label or set pos_label to 1."
+            "Parameter pos_label is fixed to 1 for multiclass y_true. "
+            "Do not set pos_label or set pos_label to 1."
         )
     codes = truth.codes()
     scores = _score_table(y_score, len(codes))
@@ -291,7 +292,8 @@ def _columns_of_classes(classes: np.ndarray, labels: Any, n_columns: int) -> np.
         raise ValueError("Parameter 'labels' must be ordered")
     if len(labels) != n_columns:
         raise ValueError(
-            f"Number of given labels, {len(labels)}, not equal to the number of columns in 'y_score', {n_columns}"
+            f"Number of given labels, {len(labels)}, "
+            f"not equal to the number of columns in 'y_score', {n_columns}"
         )
     columns = np.flatnonzero(positions >= 0)
     if len(columns) < len(classes):

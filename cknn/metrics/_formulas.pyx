@@ -95,7 +95,9 @@ def matthews(cnp.ndarray right not None, cnp.ndarray actual not None, cnp.ndarra
     return max(-1.0, min(1.0, covariance / sqrt(actual_variance * predicted_variance)))
 
 
-cdef double chance_one_way(const double *first, const double *second, Py_ssize_t n_classes, int power) noexcept:
+cdef double chance_one_way(
+    const double *first, const double *second, Py_ssize_t n_classes, int power
+) noexcept:
     """The sum of first[i] * second[j] * (i - j) ** power over j < i, in one pass."""
     cdef double below = 0, linear = 0, quadratic = 0, result = 0
     cdef Py_ssize_t position

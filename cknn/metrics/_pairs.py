@@ -52,8 +52,8 @@ def is_one_boolean(classes: np.ndarray) -> bool:
 def check_matrix_size(n_classes: int) -> None:
     if n_classes > MAX_MATRIX_CLASSES:
         raise ValueError(
-            f"A confusion matrix of {n_classes:,} classes would take {8 * n_classes**2 / 1e9:,.1f} GB; the limit "
-            f"is {MAX_MATRIX_CLASSES:,} classes. Score functions such as f1_score have no such limit."
+            f"A confusion matrix of {n_classes:,} classes would take {8 * n_classes**2 / 1e9:,.1f} GB; "
+            f"the limit is {MAX_MATRIX_CLASSES:,} classes. Scores such as f1_score have no such limit."
         )
 
 
@@ -68,7 +68,8 @@ def encode_pair(
     classes, from_true, from_predicted = merge_classes(true_classes, predicted_classes, names)
     renumber(truth, from_true[true_class_of])
     renumber(prediction, from_predicted[predicted_class_of])
-    return classes, truth, prediction
+    # Classes keep the truth's type where they can, so that predicting 1.0 does not rename the class 1.
+    return true_classes if len(true_classes) == len(classes) else classes, truth, prediction
 
 
 def count_directly(
@@ -117,7 +118,10 @@ def _count(y_true: Any, y_pred: Any, sample_weight: Any, want_matrix: bool) -> t
     y_true, y_pred = plain_array(y_true), plain_array(y_pred)
     counted = count_directly(y_true, y_pred, sample_weight, want_matrix)
     if counted:
-        return counted
+        classes, table = counted
+        if classes.dtype != y_true.dtype and (table.any(axis=1) if want_matrix else table[1]).all():
+            classes = classes.astype(y_true.dtype.newbyteorder("="))  # as in encode_pair
+        return classes, table
     classes, truth, prediction = encode_pair(y_true, y_pred)
     if want_matrix:
         check_matrix_size(len(classes))

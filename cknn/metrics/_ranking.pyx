@@ -268,7 +268,7 @@ cdef class Ranking:
             self.weight_array[start:stop] = self.weight_array[start:stop][order]
 
     cdef void survey(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Add up the distinct scores and the two classes. Weights add in the walk's order, to end equal to it."""
+        """Count the distinct scores and both classes; in the walk's order, so that recall ends at 1."""
         cdef const uint64_t *keys = self.keys
         cdef const double *weights = self.weights
         cdef double hit, positives = self.positives, negatives = self.negatives
@@ -290,7 +290,7 @@ cdef class Ranking:
         self.negatives = negatives
 
     cdef Py_ssize_t advance(self, Walk *walk, Py_ssize_t n_rows, Points out, Py_ssize_t step) noexcept nogil:
-        """Pass up to `n_rows` rows, writing a point after each distinct score; return how many were written."""
+        """Pass up to `n_rows` rows, writing a point after each distinct score; return their count."""
         cdef const uint64_t *keys = self.keys
         cdef const double *weights = self.weights
         cdef Py_ssize_t stop = min(walk.row + n_rows, self.n_rows)
@@ -324,12 +324,13 @@ cdef class Ranking:
         """(thresholds, tp, fp) at every distinct score and at infinity; `points` is set to their data."""
         cdef Py_ssize_t top = self.n_scores if ascending else 0
         cdef Py_ssize_t step = -1 if ascending else 1
+        cdef Py_ssize_t second = top + step
         cdef Walk walk = Walk(0, 0, 0)
         arrays = (new_vector(self.n_scores + 1), new_vector(self.n_scores + 1), new_vector(self.n_scores + 1))
         points[0] = Points(doubles(arrays[0]), doubles(arrays[1]), doubles(arrays[2]))
         points.thresholds[top] = INFINITY
         points.tp[top] = points.fp[top] = 0
-        cdef Points rest = Points(points.thresholds + top + step, points.tp + top + step, points.fp + top + step)
+        cdef Points rest = Points(points.thresholds + second, points.tp + second, points.fp + second)
         with nogil:
             self.advance(&walk, self.n_rows, rest, step)
         return arrays
@@ -343,7 +344,7 @@ cdef class Ranking:
         return thresholds, tp, fp
 
     def count_blocks(self, Py_ssize_t block_rows):
-        """Yield (thresholds, tp, fp) by falling threshold, without infinity, in arrays that are used again."""
+        """Yield (thresholds, tp, fp) by falling threshold, without infinity, in reused arrays."""
         cdef Walk walk = Walk(0, 0, 0)
         cdef Py_ssize_t count, size = min(block_rows, self.n_rows)
         thresholds, tp, fp = new_vector(size), new_vector(size), new_vector(size)

@@ -144,11 +144,12 @@ def classification_report(
     tally = everything if labels is None else everything.select(labels)
     has_every_class = labels is None or set(everything.classes.tolist()) <= set(tally.classes.tolist())
     names = class_names(tally.classes, target_names, may_differ=labels is not None)
-    # scikit-learn prints the support as a float when there are weights, and also when no prediction is right.
-    if sample_weight is None and total(everything.right):
-        support = tally.actual.astype(np.int64)
-    else:
-        support = tally.right + (tally.actual - tally.right)  # rounds as scikit-learn's, which prints in full
+    # Two habits of scikit-learn's show in its text: it rebuilds weighted sums from tp, fp and fn, and it
+    # prints the support as a float when there are weights or when no prediction is right.
+    if sample_weight is not None:
+        tally = Tally(tally.classes, tally.right + (tally.margins - tally.right))
+    is_count = sample_weight is None and total(everything.right) > 0
+    support = tally.actual.astype(np.int64) if is_count else tally.actual
     report = Report(tally, support, names, digits, zero_division, has_every_class)
     if not output_dict:
         return repr(report)
@@ -156,7 +157,7 @@ def classification_report(
     clashes = sorted(classes.keys() & {"accuracy", *averages})
     if clashes:
         raise ValueError(
-            f"A class is named {clashes[0]!r}, as is a summary of the report, so output_dict=True would lose one. "
+            f"A class is named {clashes[0]!r}, as is a summary row, so output_dict=True would lose one. "
             "Rename it with target_names, or use ConfusionMatrix.report().to_dict()."
         )
     return classes | averages

@@ -17,7 +17,7 @@ _LACKING = {"precision": "predicted", "recall": "true", "f-score": "true nor pre
 
 
 class Tally:
-    """For each class: the rows predicted rightly, the rows that belong to it, and the rows predicted as it."""
+    """For each class: its rows that were predicted rightly, all its rows, and the rows predicted as it."""
 
     __slots__ = ("actual", "classes", "margins", "predicted", "right")
 
@@ -80,8 +80,8 @@ class Tally:
         if undefined and zero_division == "warn" and name in warn_for:
             where = "due to" if len(values) == 1 else "in labels with"
             warn_undefined(
-                f"{name.capitalize()} is ill-defined and being set to 0.0 {where} no {_LACKING[name]} samples. "
-                "Use `zero_division` parameter to control this behavior."
+                f"{name.capitalize()} is ill-defined and being set to 0.0 {where} "
+                f"no {_LACKING[name]} samples. Use `zero_division` parameter to control this behavior."
             )
         return values
 

@@ -71,7 +71,7 @@ class ThresholdCurve:
         return len(self.thresholds)
 
     def __repr__(self) -> str:
-        return f"<ThresholdCurve: {len(self):,} thresholds, {self.positives} positives, {self.negatives} negatives>"
+        return f"<ThresholdCurve: {len(self):,} thresholds>"
 
     def _at(self, points: Any, thresholds: np.ndarray | None = None) -> "ThresholdCurve":
         thresholds = self.thresholds[points] if thresholds is None else thresholds
@@ -139,13 +139,13 @@ def best_threshold(
     y_true, y_score, pos_label, sample_weight
         As in `precision_recall_curve`.
     criterion : {"f1", "cost", "corner", "recall", "precision"} or callable
-        The greatest F1, recall or precision; the least cost; the point nearest to precision 1 and recall 1; or
-        the greatest value in the array that a function gives for the `ThresholdCurve`. Only "cost" and a
+        The greatest F1, recall or precision; the least cost; the point nearest to precision 1 and recall 1;
+        or the greatest value in the array that a function gives for the `ThresholdCurve`. Only "cost" and a
         function can choose `inf`, which predicts nothing.
     fp_cost, fn_cost : float
         What "cost" charges for a false positive and for a false negative.
     min_precision, min_recall : float, optional
-        Floors that limit the choice. If no threshold that predicts something meets them, ValueError is raised.
+        Floors that limit the choice. ValueError is raised if no positive prediction meets them.
 
     Examples
     --------

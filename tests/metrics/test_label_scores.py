@@ -52,12 +52,10 @@ def test_confusion_matrix_equals_sklearn(problem, normalize):
 def test_scores_of_all_classes_equal_sklearn(problem, flag):
     y_true, y_pred, weights, _ = problem
     assert_as_sklearn("accuracy_score", y_true, y_pred, sample_weight=weights, normalize=flag)
-    # With one class in a column, scikit-learn divides by zero or by its rounding error.
-    counted = slice(None) if weights is None else weights > 0
-    assume(len(set(y_true[counted])) > 1)
-    assert_as_sklearn("balanced_accuracy_score", y_true, y_pred, sample_weight=weights, adjusted=flag)
-    assume(len(set(y_pred[counted])) > 1)
     assert_as_sklearn("matthews_corrcoef", y_true, y_pred, sample_weight=weights)
+    # With one true class, scikit-learn's adjustment divides by zero.
+    assume(not flag or len(set(y_true if weights is None else y_true[weights > 0])) > 1)
+    assert_as_sklearn("balanced_accuracy_score", y_true, y_pred, sample_weight=weights, adjusted=flag)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +94,13 @@ def test_report_equals_sklearn_to_the_character(output_dict, problem, zero_divis
     assert_as_sklearn(
         "classification_report", y_true, y_pred, sample_weight=weights, output_dict=output_dict, **options
     )
+
+
+@pytest.mark.parametrize("hold", [list, np.array])
+@pytest.mark.parametrize("y_true", [[0, 1], [False, True], [0.0, 1.0]])
+@pytest.mark.parametrize("y_pred", [[1, 1], [True, True], [1.0, 1.0], [2.0, 1.0]])
+def test_the_report_names_classes_as_sklearn_does_when_types_differ(hold, y_true, y_pred):
+    assert_as_sklearn("classification_report", hold(y_true), hold(y_pred))
 
 
 def plain_matrix(y_true, y_pred, weights=None):
