@@ -17,7 +17,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_Clear
 from cpython.ref cimport PyObject
 from libc.math cimport floor, isfinite
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
@@ -39,6 +39,8 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
 cdef enum:
     FIRST_BITS = 9
+    LONG_COLUMN = 1 << 15  # from here, clearing a larger table costs less than one collision of two classes
+    LONG_COLUMN_BITS = 13
     SPARSE_BITS = 15  # up to this size the table is kept 1/16 full, as a collision costs a branch miss
     CACHE_BITS = 8
 
@@ -55,7 +57,7 @@ cdef struct Table:
 
 
 cdef inline size_t home_of(uint64_t key, int bits) noexcept nogil:
-    return ((key ^ (key >> 32)) * GOLDEN) >> (64 - bits)
+    return ((key ^ (key >> 33)) * GOLDEN) >> (64 - bits)
 
 
 cdef inline uint64_t word_at(const char *item) noexcept nogil:
@@ -65,26 +67,18 @@ cdef inline uint64_t word_at(const char *item) noexcept nogil:
 
 
 cdef inline uint64_t key_of(const char *item, Py_ssize_t width) noexcept nogil:
+    """Texts vary in width, so each case here covers several widths: every case costs branch misses."""
     cdef uint64_t key = 0
-    cdef uint32_t four, last_four
-    cdef uint16_t two
+    cdef uint32_t first_four, last_four
     cdef Py_ssize_t offset
-    if width == 8:
-        return word_at(item)
-    if width == 4:
-        memcpy(&four, item, 4)
-        return four
-    if width == 2:
-        memcpy(&two, item, 2)
-        return two
-    if 4 < width < 8:
-        memcpy(&four, item, 4)
+    if 4 <= width <= 8:
+        memcpy(&first_four, item, 4)
         memcpy(&last_four, item + width - 4, 4)
-        return <uint64_t>four << 32 | last_four
+        return <uint64_t>last_four << 32 | first_four
+    if width == 0:
+        return 0
     if width < 4:
-        for offset in range(width):
-            key = key << 8 | <uint8_t>item[offset]
-        return key
+        return <uint8_t>item[0] | <uint8_t>item[width // 2] << 8 | <uint8_t>item[width - 1] << 16
     for offset in range(0, width - 8, 8):
         key = ((key << 23 | key >> 41) ^ word_at(item + offset)) * GOLDEN
     return key ^ word_at(item + width - 8)
@@ -162,8 +156,9 @@ cdef cnp.ndarray new_vector(cnp.npy_intp length, int type_number):
     return cnp.PyArray_EMPTY(1, &length, type_number, 0)
 
 
-cdef Table new_table() except *:
-    cdef Table table = Table(<Slot *>calloc(1 << FIRST_BITS, sizeof(Slot)), FIRST_BITS, 0)
+cdef Table new_table(Py_ssize_t n_rows) except *:
+    cdef int bits = FIRST_BITS if n_rows < LONG_COLUMN else LONG_COLUMN_BITS
+    cdef Table table = Table(<Slot *>calloc(<size_t>1 << bits, sizeof(Slot)), bits, 0)
     if table.slots == NULL:
         raise MemoryError
     return table
@@ -199,7 +194,7 @@ def number_items(cnp.ndarray column not None):
     cdef cnp.ndarray numbers = new_vector(n_rows, cnp.NPY_INT32)
     cdef int32_t *out = <int32_t *>cnp.PyArray_DATA(numbers)
     cdef bint complete, is_string_dtype = column.descr.kind == b"T"
-    cdef Table table = new_table()
+    cdef Table table = new_table(n_rows)
     if is_string_dtype:
         complete = number_strings(&table, column, out)
     else:
@@ -263,7 +258,7 @@ def number_objects(column):
     cdef PyObject *cached_addresses[1 << CACHE_BITS]
     cdef int32_t cached_numbers[1 << CACHE_BITS]
     memset(cached_addresses, 0, sizeof(cached_addresses))
-    cdef Table texts = new_table()
+    cdef Table texts = new_table(n_rows)
     try:
         for row in range(n_rows):
             if is_list:

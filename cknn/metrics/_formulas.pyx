@@ -60,12 +60,15 @@ def mean(cnp.ndarray values not None, cnp.ndarray weights=None):
     for position in range(values.shape[0]):
         if not isnan(entry(values, position)[0]):
             weight = 1.0 if weights is None else entry(weights, position)[0]
-            entry(terms, kept)[0] = entry(values, position)[0] * weight
+            # As in NumPy, an unweighted NaN keeps its place as a zero.
+            entry(terms, position if weights is None else kept)[0] = entry(values, position)[0] * weight
             entry(kept_weights, kept)[0] = weight
             kept += 1
     if kept == 0:
         return NAN
-    weight = kept if weights is None else numpy_sum(kept_weights, kept)
+    if weights is None:
+        return numpy_sum(terms, values.shape[0]) / kept
+    weight = numpy_sum(kept_weights, kept)
     return numpy_sum(terms, kept) / weight if weight else mean(values)
 
 
