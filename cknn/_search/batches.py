@@ -103,7 +103,9 @@ class Schedule:
         main = self.main
         tree = main.outline if isinstance(main, ScanSegment) else main
         count = len(queries)
-        if tree is None or count < FEWEST_ORDERED_QUERIES or main.rows.nbytes < LEAST_ORDERED_BYTES:
+        if not isinstance(tree, TreeSegment):
+            return np.arange(count)
+        if count < FEWEST_ORDERED_QUERIES or main.rows.nbytes < LEAST_ORDERED_BYTES:
             return np.arange(count)
         homes = np.empty(count, np.intc)
         shift = max(len(tree).bit_length() - ORDER_BUCKETS_LOG2, 0)

@@ -21,11 +21,10 @@ VALUES_PER_TASK = 1 << 18
 
 
 class Builder:
-    def __init__(self, level: Level, metric: Metric, threads: int, name: str = "X") -> None:
+    def __init__(self, level: Level, metric: Metric, threads: int) -> None:
         self.level = level
         self.metric = metric
         self.threads = threads
-        self.name = name
         self.cancellation = Cancellation()
 
     def run(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -49,19 +48,23 @@ class Builder:
     def copy(self, block: np.ndarray, target: np.ndarray) -> bool:
         return copy_rows(self.level, self.metric, block, target)
 
+    def checked_copy(self, table: Table, name: str = "X") -> np.ndarray:
+        return self.store(table, [np.dtype(np.float64)], lambda _: np.empty(table.shape), name=name)
+
     def store(
         self,
         table: Table,
         types: Sequence[np.dtype],
         allocate: Callable[[np.dtype], np.ndarray],
         then: Callable[[np.ndarray, slice], object] | None = None,
+        name: str = "X",
     ) -> np.ndarray:
         """Copy a table into the first of `types` that loses nothing. `then` sees each piece while cached."""
         for dtype in types:
             stored = allocate(dtype)
             if self._fill(table, stored, then):
                 return stored
-        refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan, self.name)
+        refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan, name)
 
     def _fill(
         self, table: Table, stored: np.ndarray, then: Callable[[np.ndarray, slice], object] | None

@@ -35,11 +35,9 @@ def calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibratio
     offsets = np.abs(few - centre) * column_scales
     spans = offsets.max(axis=1)
     span = _middle(spans) or spans.max() or 1.0
-    if metric.norm == "squares":
-        unit = 1 / span
-    else:
-        # All rows share one step, which should reach the ordinary ones and give up on outliers.
-        unit = LARGEST_CODE / min(1.1 * spans.max() or 1.0, 3 * span)
+    # For norms other than squares all rows share one step, which should reach all but the outliers.
+    reach = span if metric.norm == "squares" else min(1.1 * spans.max() or 1.0, 3 * span) / LARGEST_CODE
+    unit = 1 / reach
     scales = column_scales * unit
     if not (1e-280 < unit < 1e280 and scales.max() < 1e290 and np.isfinite(centre).all()):
         return None
@@ -50,7 +48,9 @@ def calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibratio
         axes = _principal_axes(np.clip((points - centre) * scales, -4, 4).astype(np.float32))
     # Rounding errs by up to half a step in each column.
     width = few.shape[1]
-    steps = {"squares": (width / 12) ** 0.5 / LARGEST_CODE, "absolutes": width / 4}.get(metric.norm or "", 0.5)
+    steps = {"squares": (width / 12) ** 0.5 / LARGEST_CODE, "absolutes": width / 4}.get(
+        metric.norm or "", 0.5
+    )
     return Calibration(centre, scales, float(unit), typical_norm, axes, steps / unit)
 
 

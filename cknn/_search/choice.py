@@ -65,7 +65,9 @@ def build_segment(builder: Builder, table: Table, algorithm: str, leaf_size: int
     return segment
 
 
-def _cheaper_search(builder: Builder, table: Table, calibration: Calibration | None, k: int) -> tuple[str, float | None]:
+def _cheaper_search(
+    builder: Builder, table: Table, calibration: Calibration | None, k: int
+) -> tuple[str, float | None]:
     """The algorithm, and what a query should cost with it."""
     n_rows, width = table.shape
     try:
@@ -83,7 +85,9 @@ def _cheaper_search(builder: Builder, table: Table, calibration: Calibration | N
             filtering = min(filtering, 900 + probe.tree_nanoseconds / 5)
         # The filter passes every row within its error of the k-th distance.
         with np.errstate(all="ignore"):
-            widening = np.where(probe.kth_distances > 0, 2 * calibration.typical_error / probe.kth_distances, 0)
+            widening = np.where(
+                probe.kth_distances > 0, 2 * calibration.typical_error / probe.kth_distances, 0
+            )
             passed = k * (1 + widening) ** probe.dimension
         verifying = np.fmin(np.fmax(passed, probe.copies) * (20 + width / 5), 1.5 * scan_query)
         scan_query = filtering + verifying.mean()
@@ -93,7 +97,9 @@ def _cheaper_search(builder: Builder, table: Table, calibration: Calibration | N
     return "brute", scan_query
 
 
-def _plain_scan_nanoseconds(metric: Metric, n_rows: int, calibration: Calibration | None, lane_bytes: int) -> float:
+def _plain_scan_nanoseconds(
+    metric: Metric, n_rows: int, calibration: Calibration | None, lane_bytes: int
+) -> float:
     width = metric.point_width
     if calibration is not None:
         per_row = 0.06 + width * (0.0045 if metric.norm == "largest" else 0.003)

@@ -129,8 +129,8 @@ class Index:
             merged.insert(0, kept.pop())
         if merged:
             # Checked alone first, so that a bad value is named by its row in the new table.
-            checked = builder.store(table, [np.dtype(np.float64)], lambda dtype: np.empty(table.shape, dtype))
-            table = Stack([*merged, table if table.dtype.itemsize <= 4 else checked])[:]
+            builder.checked_copy(table)
+            table = Stack([*merged, table])[:]
         settings = self._settings._replace(algorithm=self.algorithm) if kept else self._settings
         return Index((*kept, build_segment(builder, table, *settings)), self._settings)
 

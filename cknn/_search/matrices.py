@@ -38,12 +38,7 @@ def merge_nearest(
 def pairwise(queries: Table, table: Table, metric: Metric, threads: int = 1) -> np.ndarray:
     """The distance of record from each query to each row of the table."""
     builder = Builder(current_level(), metric, 1 if metric.kind == "block" else threads)
-    copies = []
-    for builder.name, source in ("X", queries), ("Y", table):
-        copies.append(
-            builder.store(source, [np.dtype(np.float64)], lambda _, shape=source.shape: np.empty(shape))
-        )
-    left, right = copies
+    left, right = builder.checked_copy(queries, "X"), builder.checked_copy(table, "Y")
     searcher = Searcher((plain_scan(builder, right),))
     out = np.empty((len(left), len(right)))
     builder.run(

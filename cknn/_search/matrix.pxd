@@ -44,7 +44,9 @@ cdef inline Py_ssize_t stored_at(const Part* part, Py_ssize_t position) noexcept
     return position if part.rows_in_leaf_order or part.row_numbers == NULL else part.row_numbers[position]
 
 
-cdef inline const double* read_point(Workspace* workspace, const Matrix* matrix, Py_ssize_t row) noexcept nogil:
+cdef inline const double* read_point(
+    Workspace* workspace, const Matrix* matrix, Py_ssize_t row
+) noexcept nogil:
     cdef const double* values = read_row(matrix, row, workspace.row)
     if not workspace.distance.on_sphere:
         return values

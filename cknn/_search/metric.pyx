@@ -37,7 +37,13 @@ KINDS_AND_NORMS = {
     "block": (BLOCK, NO_NORM),
 }
 NORM_OF_P = {1: ABSOLUTES, 2: SQUARES, INFINITY: LARGEST}
-NORM_NAMES = {SQUARES: "squares", ABSOLUTES: "absolutes", LARGEST: "largest", POWERS: "powers", MISMATCHES: "mismatches"}
+NORM_NAMES = {
+    SQUARES: "squares",
+    ABSOLUTES: "absolutes",
+    LARGEST: "largest",
+    POWERS: "powers",
+    MISMATCHES: "mismatches",
+}
 
 
 cdef class Metric:

@@ -28,7 +28,9 @@ cdef inline void reset(Nearest* nearest, double radius) noexcept nogil:
     nearest.skipped_row = -1
 
 
-cdef inline bint is_after(double distance, double row, double other_distance, double other_row) noexcept nogil:
+cdef inline bint is_after(
+    double distance, double row, double other_distance, double other_row
+) noexcept nogil:
     return (distance > other_distance) | ((distance == other_distance) & (row > other_row))
 
 
@@ -65,7 +67,7 @@ cdef inline int offer_many(
     if nearest.size + count > nearest.capacity:
         make_room(workspace, nearest)
     cdef Nearest limits = nearest[0]
-    cdef bint is_choosy = (limits.excluded != NULL) | (limits.floor_distance >= 0) | (limits.ceiling_distance < INFINITY)
+    cdef bint is_choosy = limits.excluded or limits.floor_distance >= 0 or limits.ceiling_distance < INFINITY
     cdef Py_ssize_t item, row, size = limits.size
     cdef double distance
     cdef bint wanted
@@ -84,7 +86,9 @@ cdef inline int offer_many(
     return 0
 
 
-cdef inline int offer(Workspace* workspace, Nearest* nearest, double distance, Py_ssize_t row) except -1 nogil:
+cdef inline int offer(
+    Workspace* workspace, Nearest* nearest, double distance, Py_ssize_t row
+) except -1 nogil:
     return offer_many(workspace, nearest, &distance, &row, 1)
 
 

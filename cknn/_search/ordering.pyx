@@ -28,7 +28,12 @@ def order_by(cnp.ndarray keys not None, Py_ssize_t largest, int shift):
     return order
 
 
-def scatter_lists(cnp.ndarray lists not None, cnp.ndarray positions not None, cnp.ndarray offsets not None, cnp.ndarray out not None):
+def scatter_lists(
+    cnp.ndarray lists not None,
+    cnp.ndarray positions not None,
+    cnp.ndarray offsets not None,
+    cnp.ndarray out not None,
+):
     """Copy lists that lie end to end, so that the one for position i lands at offsets[i] in `out`."""
     cdef Py_ssize_t item, size, count = len(positions), item_bytes = out.itemsize
     cdef const Py_ssize_t* position = <const Py_ssize_t*>vector_data(positions, cnp.NPY_INTP, count)

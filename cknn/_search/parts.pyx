@@ -127,7 +127,13 @@ cdef class TreeSegment(Segment):
     """`columns` holds the points, column by column. They are the rows themselves unless `rows` is given."""
 
     def __init__(
-        self, Level level, Metric metric, cnp.ndarray columns, cnp.ndarray rows, Py_ssize_t leaf_size, bint full_leaves
+        self,
+        Level level,
+        Metric metric,
+        cnp.ndarray columns,
+        cnp.ndarray rows,
+        Py_ssize_t leaf_size,
+        bint full_leaves,
     ):
         super().__init__(level, metric, columns if rows is None else rows)
         self.columns = columns
@@ -138,7 +144,7 @@ cdef class TreeSegment(Segment):
         self.part.tree.stride = cnp.PyArray_STRIDE(columns, 1) // columns.itemsize
         self.part.tree.row_numbers = <int32_t*>cnp.PyArray_DATA(self.row_numbers)
         self.part.row_numbers = self.part.tree.row_numbers
-        self.part.tree.node_bytes = sizeof(Node) + 2 * FAN_OUT * metric.distance.point_width * columns.itemsize
+        self.part.tree.node_bytes = sizeof(Node) + 2 * FAN_OUT * columns.shape[1] * columns.itemsize
         self.part.tree.leaf_size = leaf_size
         self.part.tree.full_leaves = full_leaves
         self.search = lanes_of(self).search_tree
@@ -160,7 +166,12 @@ cdef class TreeSegment(Segment):
         return start
 
     def grow(
-        self, cnp.ndarray numbers, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray nodes, Cancellation cancellation
+        self,
+        cnp.ndarray numbers,
+        Py_ssize_t start,
+        Py_ssize_t stop,
+        cnp.ndarray nodes,
+        Cancellation cancellation,
     ):
         """Build a range's subtree into the rows of `nodes`, and return those used."""
         cdef Session session = Session(self.level, self.metric, cancellation)
@@ -168,7 +179,9 @@ cdef class TreeSegment(Segment):
         cdef char* out = <char*>cnp.PyArray_DATA(nodes)
         cdef Py_ssize_t count
         with nogil:
-            count = lanes.grow(&session.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop, out)
+            count = lanes.grow(
+                &session.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop, out
+            )
         return nodes[:count]
 
     def crown(self, cnp.ndarray nodes, subtree_roots):
@@ -177,7 +190,9 @@ cdef class TreeSegment(Segment):
         cdef char* root = first + (len(nodes) - 1) * self.part.tree.node_bytes
         cdef Py_ssize_t number
         for number in subtree_roots:
-            lanes_of(self).adopt(&self.metric.distance, &self.part.tree, root, first + number * self.part.tree.node_bytes)
+            lanes_of(self).adopt(
+                &self.metric.distance, &self.part.tree, root, first + number * self.part.tree.node_bytes
+            )
         self.kept_alive.append(nodes)
         self.part.tree.root = root
         self.part.tree.height = (<Node*>root).height

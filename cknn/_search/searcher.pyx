@@ -7,64 +7,24 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
+from cknn._search.call cimport Call, Request, position_of, prefetch
 from cknn._search.levels cimport Level
-from cknn._search.matrix cimport are_allowed, read_run
 from cknn._search.metric cimport Metric
-from cknn._search.nearest cimport capacity_for, make_room, offer, reset
+from cknn._search.nearest cimport make_room, offer, reset
 from cknn._search.parts cimport Segment, TreeSegment
-from cknn._search.structs cimport PADDING, PARTY, Matrix, Nearest, Part, Query, Search, Workspace
+from cknn._search.structs cimport PARTY, Nearest, Part, Search
 from cknn._search.unfiltered cimport measure_all
 from cknn._search.views cimport matrix_of, readable, vector_data
-from cknn._search.workspace cimport (
-    Cancellation,
-    carve,
-    close_workspace,
-    open_workspace,
-    out_of_memory,
-    reserve,
-    whole_lines,
-)
-
-from cknn._search.refusals import refuse_values
+from cknn._search.workspace cimport Cancellation, open_workspace, out_of_memory
 
 cnp.import_array()
-
-
-cdef extern from "cpu.h":
-    void prefetch(const void* address) nogil
-
 
 cdef enum:
     # A scan reads every panel once per block, so its blocks are large.
     SCAN_BLOCK = 512
     RADIUS_BLOCK = 64
-    BLOCK_BYTES = 16 << 20
-    BYTES_PER_NEIGHBOUR = 128  # at most, over the nearest set and the shortlist
-
-
-cdef struct Request:
-    Matrix queries
-    Py_ssize_t count
-    const Py_ssize_t* positions  # which rows of `queries`, or NULL for all. The arrays below follow `queries`.
-    Py_ssize_t first_number
-    Py_ssize_t k
-    const Py_ssize_t* skip
-    const uint8_t* excluded
-    const double* radius
-    const Py_ssize_t* after_row
-
-
-cdef struct Block:
-    Query* queries
-    Query** pointers
-    Py_ssize_t capacity
-    Py_ssize_t size
-
-
-cdef inline Py_ssize_t position_of(const Request* request, Py_ssize_t item) noexcept nogil:
-    return item if request.positions == NULL else request.positions[item]
 
 
 cdef inline cnp.ndarray empty_matrix(Py_ssize_t n_rows, Py_ssize_t n_columns, int kind):
@@ -74,7 +34,9 @@ cdef inline cnp.ndarray empty_matrix(Py_ssize_t n_rows, Py_ssize_t n_columns, in
     return cnp.PyArray_EMPTY(2, shape, kind, 0)
 
 
-cdef inline void write_nearest(const Nearest* nearest, Py_ssize_t count, double* distances, Py_ssize_t* rows) noexcept nogil:
+cdef inline void write_nearest(
+    const Nearest* nearest, Py_ssize_t count, double* distances, Py_ssize_t* rows
+) noexcept nogil:
     """Write `count` pairs, padded with (inf, -1). `distances` may be NULL."""
     cdef Py_ssize_t item
     for item in range(count):
@@ -83,95 +45,14 @@ cdef inline void write_nearest(const Nearest* nearest, Py_ssize_t count, double*
             distances[item] = nearest.distances[item] if item < nearest.size else INFINITY
 
 
-cdef inline void prefetch_pairs(const double* distances, const Py_ssize_t* rows, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef inline void prefetch_pairs(
+    const double* distances, const Py_ssize_t* rows, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
     prefetch(rows + first)
     prefetch(rows + first + count - 1)
     if distances != NULL:
         prefetch(distances + first)
         prefetch(distances + first + count - 1)
-
-
-@cython.final
-@cython.no_gc
-cdef class Call:
-    """One request, with its working memory."""
-
-    cdef Workspace workspace
-    cdef Request request
-    cdef Block block
-    cdef Nearest found  # the lists of a radius search, end to end
-    cdef cnp.ndarray table
-
-    def __dealloc__(self):
-        cdef Py_ssize_t item
-        if self.request.k == 0:
-            for item in range(self.block.capacity):
-                PyMem_RawFree(self.block.queries[item].nearest.distances)
-                PyMem_RawFree(self.block.queries[item].nearest.rows)
-        PyMem_RawFree(self.found.distances)
-        PyMem_RawFree(self.found.rows)
-        close_workspace(&self.workspace)
-
-    cdef int allocate_block(self, Py_ssize_t most_queries, Py_ssize_t k) except -1:
-        cdef Py_ssize_t width = self.workspace.distance.n_features
-        cdef Py_ssize_t row_bytes = whole_lines((width + 1) * sizeof(double))
-        cdef Py_ssize_t list_bytes = whole_lines((capacity_for(k) + PADDING) * sizeof(double)) if k else 0
-        cdef Py_ssize_t fitting = BLOCK_BYTES // (3 * row_bytes + BYTES_PER_NEIGHBOUR * k)
-        cdef Py_ssize_t item, capacity = max(min(most_queries, fitting), 1)
-        # Blocks of equal size, so that the last is not a few queries that pay for a whole scan.
-        cdef Py_ssize_t n_blocks = max((self.request.count + capacity - 1) // capacity, 1)
-        capacity = max((self.request.count + n_blocks - 1) // n_blocks, 1)
-        cdef char* memory = reserve(
-            &self.workspace.driver, capacity * (sizeof(Query) + sizeof(Query*) + 2 * (row_bytes + list_bytes)) + 128
-        )
-        cdef Query* query
-        self.request.k = k
-        self.block.queries = <Query*>memset(carve(&memory, capacity * sizeof(Query)), 0, capacity * sizeof(Query))
-        self.block.pointers = <Query**>carve(&memory, capacity * sizeof(Query*))
-        self.block.capacity = capacity
-        for item in range(capacity):
-            query = self.block.queries + item
-            query.values = query.point = <double*>carve(&memory, row_bytes)
-            if self.workspace.distance.on_sphere:
-                query.point = <double*>carve(&memory, row_bytes)
-            if k:
-                query.nearest.k = k
-                query.nearest.capacity = capacity_for(k)
-                query.nearest.distances = <double*>carve(&memory, list_bytes)
-                query.nearest.rows = <double*>carve(&memory, list_bytes)
-        return 0
-
-    cdef int load_block(self, Py_ssize_t start) except -1 nogil:
-        cdef const Request* request = &self.request
-        cdef const Matrix* table = &request.queries
-        cdef Py_ssize_t item, position
-        cdef bint allowed = True
-        cdef Query* query
-        self.block.size = min(self.block.capacity, request.count - start)
-        for item in range(start + self.block.size, min(start + self.block.size + PARTY, request.count)):
-            prefetch(table.data + position_of(request, item) * table.row_stride)
-        for item in range(self.block.size):
-            position = position_of(request, start + item)
-            query = self.block.pointers[item] = self.block.queries + item
-            query.number = request.first_number + position
-            read_run(table.data + position * table.row_stride, table.element, table.column_stride, table.n_columns, query.values)
-            allowed &= are_allowed(self.workspace.distance, query.values, table.n_columns)
-            if self.workspace.distance.on_sphere:
-                self.workspace.kernels.to_sphere(self.workspace.distance, query.values, query.point)
-            reset(&query.nearest, INFINITY if request.radius == NULL else request.radius[position])
-            query.nearest.excluded = request.excluded
-            if request.skip != NULL:
-                query.nearest.skipped_row = request.skip[position]
-            if request.after_row != NULL:
-                query.nearest.floor_distance = query.nearest.ceiling_distance
-                query.nearest.floor_row = request.after_row[position]
-        if not allowed:
-            self.refuse()
-        return 0
-
-    cdef int refuse(self) except -1 with gil:
-        distance = self.workspace.distance
-        refuse_values(self.table, self.request.first_number, (distance.lowest_value, distance.highest_value), distance.allows_nan)
 
 
 @cython.final
@@ -208,7 +89,9 @@ cdef class Searcher:
     def __dealloc__(self):
         PyMem_RawFree(self.parts)
 
-    cdef Call open_call(self, cnp.ndarray queries, Py_ssize_t k, cnp.ndarray positions, Cancellation cancellation):
+    cdef Call open_call(
+        self, cnp.ndarray queries, Py_ssize_t k, cnp.ndarray positions, Cancellation cancellation
+    ):
         cdef Call call = Call.__new__(Call)
         call.table = readable(queries)
         call.request.queries = matrix_of(call.table)
@@ -277,7 +160,10 @@ cdef class Searcher:
                 for item in range(call.block.size):
                     offset = k * (position_of(request, start + item) if scatters else start + item)
                     write_nearest(
-                        &call.block.queries[item].nearest, k, distances + offset if distances else NULL, rows + offset
+                        &call.block.queries[item].nearest,
+                        k,
+                        distances + offset if distances else NULL,
+                        rows + offset,
                     )
                 start += call.block.size
         return out
@@ -311,7 +197,12 @@ cdef class Searcher:
                     lengths[position_of(request, start + item)] = nearest.size
                     while found.size + nearest.size > found.capacity:
                         make_room(&call.workspace, found)
-                    write_nearest(nearest, nearest.size, found.distances + found.size, <Py_ssize_t*>found.rows + found.size)
+                    write_nearest(
+                        nearest,
+                        nearest.size,
+                        found.distances + found.size,
+                        <Py_ssize_t*>found.rows + found.size,
+                    )
                     found.size += nearest.size
                 start += call.block.size
         distances, rows = np.empty(found.size), np.empty(found.size, np.intp)
@@ -331,7 +222,11 @@ cdef class Searcher:
         return call.workspace.work / <double>call.request.count
 
     def measure_all(
-        self, cnp.ndarray queries not None, Py_ssize_t first_number, cnp.ndarray out not None, Cancellation cancellation
+        self,
+        cnp.ndarray queries not None,
+        Py_ssize_t first_number,
+        cnp.ndarray out not None,
+        Cancellation cancellation,
     ):
         """Write the distance from each query to each row of the only segment, a plain scan."""
         cdef Call call = self.open_call(queries, 0, None, cancellation)
@@ -341,11 +236,19 @@ cdef class Searcher:
         with nogil:
             while start < call.request.count:
                 call.load_block(start)
-                measure_all(&call.workspace, self.parts, call.block.pointers, call.block.size, distances + start * self.n_rows)
+                measure_all(
+                    &call.workspace,
+                    self.parts,
+                    call.block.pointers,
+                    call.block.size,
+                    distances + start * self.n_rows,
+                )
                 start += call.block.size
 
 
-def keep_nearest(Level level, Metric any_metric, cnp.ndarray distances not None, cnp.ndarray rows not None, Py_ssize_t k):
+def keep_nearest(
+    Level level, Metric any_metric, cnp.ndarray distances not None, cnp.ndarray rows not None, Py_ssize_t k
+):
     """Of each line of (distance, row) candidates, the k least. Rows of -1 are passed over."""
     cdef Py_ssize_t n_lines = distances.shape[0], width = distances.shape[1]
     cdef const double* offered = <const double*>vector_data(distances, cnp.NPY_FLOAT64, 0)

@@ -183,7 +183,9 @@ cdef struct LaneKernels:
         Workspace*, Tree*, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes
     ) except -1 nogil
     void (*adopt)(const Distance*, const Tree*, char* parent, const char* child) noexcept nogil
-    int (*locate)(Workspace*, const Part*, const Matrix* queries, Py_ssize_t grain, int* homes) except -1 nogil
+    int (*locate)(
+        Workspace*, const Part*, const Matrix* queries, Py_ssize_t grain, int* homes
+    ) except -1 nogil
     Search search_tree
     Search scan
 

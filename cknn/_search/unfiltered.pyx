@@ -19,7 +19,9 @@ cdef enum:
     BROADCAST_VALUES = 1 << 20
 
 
-cdef object block_distances(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count, Py_ssize_t start):
+cdef object block_distances(
+    Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count, Py_ssize_t start
+):
     """The user's distances from the queries to as many rows from `start` as suit one call."""
     cdef Py_ssize_t item, row, width = part.rows.n_columns
     cdef Py_ssize_t n_rows = min(part.rows.n_rows - start, max(BROADCAST_VALUES // (count * width), 1))
@@ -36,7 +38,9 @@ cdef object block_distances(Workspace* workspace, const Part* part, Query** quer
     values = <double*>vector_data(distances, cnp.NPY_FLOAT64, count * n_rows)
     for item in range(count * n_rows):
         if not values[item] >= 0:
-            refuse_distance(values[item], queries[item // n_rows].number, part.first_row + start + item % n_rows)
+            refuse_distance(
+                values[item], queries[item // n_rows].number, part.first_row + start + item % n_rows
+            )
     return distances.reshape(count, n_rows)
 
 
@@ -63,7 +67,9 @@ cdef int scan_blocks(
     return 0
 
 
-cdef int measure_all(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count, double* out) except -1 nogil:
+cdef int measure_all(
+    Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count, double* out
+) except -1 nogil:
     """Write each distance to `out`, or if that is NULL, offer it."""
     if workspace.distance.kind == BLOCK:
         return scan_blocks(workspace, part, queries, count, out)
@@ -78,10 +84,14 @@ cdef int measure_all(Workspace* workspace, const Part* part, Query** queries, Py
             if out == NULL:
                 verify(workspace, part, queries[item], positions, size)
             else:
-                workspace.kernels.measure(workspace, part, queries[item], positions, size, out + item * n_rows + start, rows)
+                workspace.kernels.measure(
+                    workspace, part, queries[item], positions, size, out + item * n_rows + start, rows
+                )
         start += size
     return 0
 
 
-cdef int scan_unfiltered(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count) except -1 nogil:
+cdef int scan_unfiltered(
+    Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count
+) except -1 nogil:
     return measure_all(workspace, part, queries, count, NULL)

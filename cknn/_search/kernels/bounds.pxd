@@ -58,9 +58,11 @@ cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, re
     metric.p = metric.line_error = 1
     if distance.scales != NULL:
         for column in range(width):
-            scales[column] = min(distance.scales[column], REAL_MAX) if distance.scales[column] > REAL_MIN else 0
+            scales[column] = min(distance.scales[column], REAL_MAX) * (distance.scales[column] > REAL_MIN)
         metric.scales = scales
-    metric.gauge = Gauge(form=distance.norm, p=1, unit=1, slack=0, stretch=1 + rounding, floor=2.0 * width * REAL_MIN)
+    metric.gauge = Gauge(
+        form=distance.norm, p=1, unit=1, slack=0, stretch=1 + rounding, floor=2.0 * width * REAL_MIN
+    )
     if distance.on_sphere:
         # The points were rounded to `real`, and the haversine formula can cancel beyond the poles.
         metric.gauge.slack = 2 * REAL_EPSILON + (1e-7 if distance.kind == HAVERSINE else 1e-14)
@@ -116,7 +118,12 @@ cdef inline vec v_presence(vec gap) noexcept nogil:
 
 
 cdef inline vec gaps(
-    Norm norm, const LaneMetric* metric, const real* query, const real* lows, Py_ssize_t to_highs, Py_ssize_t column
+    Norm norm,
+    const LaneMetric* metric,
+    const real* query,
+    const real* lows,
+    Py_ssize_t to_highs,
+    Py_ssize_t column,
 ) noexcept nogil:
     cdef vec coordinate = v_splat(query[column])
     cdef vec gap
@@ -180,7 +187,12 @@ cdef inline void lower_bounds(
 
 
 cdef inline unsigned may_be_within(
-    const LaneMetric* metric, int m, const real* query, const real* points, Py_ssize_t stride, double log_radius
+    const LaneMetric* metric,
+    int m,
+    const real* query,
+    const real* points,
+    Py_ssize_t stride,
+    double log_radius,
 ) noexcept nogil:
     """For p > 1, a bit for each of MOST_VECTORS vectors that may hold a point within the radius.
 

@@ -68,7 +68,9 @@ cdef void centre_row(
         centre_point(distance, panels, read_point(workspace, rows, row), coordinates)
 
 
-cdef inline void encode_row(const Distance* distance, real* coordinates, uint8_t* codes, real* step) noexcept nogil:
+cdef inline void encode_row(
+    const Distance* distance, real* coordinates, uint8_t* codes, real* step
+) noexcept nogil:
     """The scan computes offset - gain * step * (its byte sum), so each norm sets those to suit."""
     cdef real* offset = step + PANEL_ROWS
     cdef real* error = offset + PANEL_ROWS
@@ -80,12 +82,17 @@ cdef inline void encode_row(const Distance* distance, real* coordinates, uint8_t
     else:
         encode(distance.norm, distance.point_width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
         step[0] = 1
-        offset[0] = coded.code_sum + 4 * groups_of(distance) * LARGEST_CODE if distance.norm == ABSOLUTES else 0
+        offset[0] = coded.code_sum if distance.norm == ABSOLUTES else 0
     error[0] = coded.error
 
 
 cdef void pack_rows(
-    Workspace* workspace, const Part* part, const Bench* bench, char* panel, Py_ssize_t start, Py_ssize_t count
+    Workspace* workspace,
+    const Part* part,
+    const Bench* bench,
+    char* panel,
+    Py_ssize_t start,
+    Py_ssize_t count,
 ) noexcept nogil:
     cdef const Distance* distance = workspace.distance
     cdef Py_ssize_t item, group, line, lane = start % PANEL_ROWS, n_groups = groups_of(distance)
@@ -97,9 +104,20 @@ cdef void pack_rows(
             )
             for line in range((part.rows.row_stride + 127) >> 6):
                 prefetch(upcoming + 64 * line)
-        centre_row(workspace, &part.panels, &part.rows, stored_at(part, start + item), bench.coordinates + item * bench.stride)
+        centre_row(
+            workspace,
+            &part.panels,
+            &part.rows,
+            stored_at(part, start + item),
+            bench.coordinates + item * bench.stride,
+        )
     for item in range(count):
-        encode_row(distance, bench.coordinates + item * bench.stride, bench.codes + item * bench.stride, <real*>panel + lane + item)
+        encode_row(
+            distance,
+            bench.coordinates + item * bench.stride,
+            bench.codes + item * bench.stride,
+            <real*>panel + lane + item,
+        )
     cdef uint32_t* groups = <uint32_t*>(panel + PANEL_HEADER_BYTES) + lane
     cdef const uint32_t* codes = <const uint32_t*>bench.codes
     cdef Py_ssize_t stride = bench.stride // 4
@@ -123,14 +141,19 @@ cdef int pack(Workspace* workspace, const Part* part, Py_ssize_t start, Py_ssize
                 (<real*>panel)[PANEL_ROWS + lane] = INFINITY
         lane = 0
         while lane < n_rows:
-            pack_rows(workspace, part, &bench, panel, number * PANEL_ROWS + lane, min(bench.capacity, n_rows - lane))
+            pack_rows(
+                workspace, part, &bench, panel, number * PANEL_ROWS + lane, min(bench.capacity, n_rows - lane)
+            )
             lane += bench.capacity
         spend(workspace, size)
     return 0
 
 
-cdef int sketch(Workspace* workspace, const Panels* panels, const Matrix* rows, const Matrix* out) except -1 nogil:
+cdef int sketch(
+    Workspace* workspace, const Panels* panels, const Matrix* rows, const Matrix* out
+) except -1 nogil:
     cdef real projected[SKETCH_WIDTH]
+    cdef char* place
     cdef Py_ssize_t item, count, axis, start = 0, width = workspace.distance.point_width
     cdef Bench bench
     set_up(workspace, &bench)
@@ -141,7 +164,8 @@ cdef int sketch(Workspace* workspace, const Panels* panels, const Matrix* rows, 
         for item in range(count):
             project(panels, width, bench.coordinates + item * bench.stride, projected)
             for axis in range(SKETCH_WIDTH):
-                (<real*>(out.data + (start + item) * out.row_stride + axis * out.column_stride))[0] = projected[axis]
+                place = out.data + (start + item) * out.row_stride + axis * out.column_stride
+                (<real*>place)[0] = projected[axis]
         spend(workspace, count * width)
         start += count
     return 0

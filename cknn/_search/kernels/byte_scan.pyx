@@ -3,11 +3,34 @@
 from libc.math cimport INFINITY
 
 from cknn._search.kernels.bounds cimport LaneMetric
-from cknn._search.kernels.byte_tile cimport Probe, Scanner, aim, may_be_near, prepare_scanner, shortlist_hit, sum_tile
-from cknn._search.kernels.codes cimport GROUP_BYTES, PANEL_HEADER_BYTES, PANEL_ROWS, coordinate_bytes, groups_of, panel_size
+from cknn._search.kernels.byte_tile cimport (
+    Probe,
+    Scanner,
+    aim,
+    may_be_near,
+    prepare_scanner,
+    shortlist_hit,
+    sum_tile,
+)
+from cknn._search.kernels.codes cimport (
+    GROUP_BYTES,
+    PANEL_HEADER_BYTES,
+    PANEL_ROWS,
+    coordinate_bytes,
+    groups_of,
+    panel_size,
+)
 from cknn._search.kernels.nodes cimport bound_children, child_node, children_within, nearest_child
 from cknn._search.kernels.scatter cimport scattering_step
-from cknn._search.kernels.shortlist cimport Shortlist, begin, confirm, place_shortlist, review, shortlist_bytes, verify_survivors
+from cknn._search.kernels.shortlist cimport (
+    Shortlist,
+    begin,
+    confirm,
+    place_shortlist,
+    review,
+    shortlist_bytes,
+    verify_survivors,
+)
 from cknn._search.kernels.simd cimport TILE_QUERIES, TILE_VECTORS, lowest_bit, prefetch, real, vec
 from cknn._search.nearest cimport forget
 from cknn._search.structs cimport (
@@ -31,7 +54,7 @@ cdef enum:
     ROWS_PER_VERIFICATION = 16
 
 
-# Each query first searches its home, the small subtree nearest to it, so as to meet the rest with a tight limit.
+# Each query first searches its home, the small subtree nearest to it, to meet the rest with a tight limit.
 cdef enum Errand:
     GO_HOME
     SEARCH_HOME
@@ -95,7 +118,9 @@ cdef inline int filter_panel(
                 sum_tile(norm, panel, n_groups, probes + item, TILE_QUERIES, next_panel + fetched, sums[item])
                 item += TILE_QUERIES
             elif n_probes - item >= TILE_QUERIES // 2:
-                sum_tile(norm, panel, n_groups, probes + item, TILE_QUERIES // 2, next_panel + fetched, sums[item])
+                sum_tile(
+                    norm, panel, n_groups, probes + item, TILE_QUERIES // 2, next_panel + fetched, sums[item]
+                )
                 item += TILE_QUERIES // 2
             else:
                 sum_tile(norm, panel, n_groups, probes + item, 1, next_panel + fetched, sums[item])
@@ -165,7 +190,9 @@ cdef inline unsigned way_home(const Node* node, const real* bounds) noexcept nog
     return <unsigned>(node.link[child] > 0) << child
 
 
-cdef int descend(Scan* scan, const Node* node, Probe** probes, Py_ssize_t count, Errand errand) except -1 nogil:
+cdef int descend(
+    Scan* scan, const Node* node, Probe** probes, Py_ssize_t count, Errand errand
+) except -1 nogil:
     """Take a list of queries through the outline, each child with those that can reach its box."""
     cdef char* frame = scan.stack
     cdef real* bounds = <real*>carve(&scan.stack, count * FAN_OUT * sizeof(real))
@@ -185,14 +212,17 @@ cdef int descend(Scan* scan, const Node* node, Probe** probes, Py_ssize_t count,
     for child in range(FAN_OUT):
         totals[child] = 0
     for item in range(count):
-        bound_children(SQUARES, &metric, scan.scanners[probes[item].scanner].sketch, node, bounds + item * FAN_OUT)
+        bound_children(
+            SQUARES, &metric, scan.scanners[probes[item].scanner].sketch, node, bounds + item * FAN_OUT
+        )
     for item in range(count):
         for child in range(FAN_OUT):
             totals[child] += bounds[item * FAN_OUT + child] * <real>1e-6
         if errand == GO_HOME:
             ways[item] = way_home(node, bounds + item * FAN_OUT)
         else:
-            ways[item] = children_within(bounds + item * FAN_OUT, probes[item].reach) * (probes[item].home != node)
+            ways[item] = children_within(bounds + item * FAN_OUT, probes[item].reach)
+            ways[item] *= probes[item].home != node
         open_ways |= ways[item]
     for child in range(FAN_OUT):
         totals[child] = totals[child] if open_ways >> child & 1 else INFINITY
@@ -213,7 +243,13 @@ cdef int descend(Scan* scan, const Node* node, Probe** probes, Py_ssize_t count,
             descend(scan, inner, chosen, n_chosen, errand)
         elif n_chosen:
             for number in range(number, last + 1):
-                scan_panel(scan, number, number + 1 if number < last else node.start[child] // PANEL_ROWS, chosen, n_chosen)
+                scan_panel(
+                    scan,
+                    number,
+                    number + 1 if number < last else node.start[child] // PANEL_ROWS,
+                    chosen,
+                    n_chosen,
+                )
         if errand == SEARCH_HOME or (link > 0 and errand == SEARCH_REST):
             # The limits have had time to fall.
             for item in range(count):
@@ -230,7 +266,9 @@ cdef Py_ssize_t conclude_all(Scan* scan, Scanner** scanners, Py_ssize_t count, P
     cdef Py_ssize_t item, n_again = 0
     for item in range(count):
         if item % PARTY == 0:
-            verify_survivors(scan.workspace, scan.part, <Shortlist**>scanners + item, min(count - item, <Py_ssize_t>PARTY))
+            verify_survivors(
+                scan.workspace, scan.part, <Shortlist**>scanners + item, min(count - item, <Py_ssize_t>PARTY)
+            )
         if not confirm(scan.workspace, scan.part, &scanners[item].shortlist):
             start_scanner(scan, scanners[item], scanners[item].shortlist.query, False)
             again[n_again] = scanners[item].probe

@@ -26,7 +26,6 @@ from cknn._search.kernels.codes cimport (
     centre_point,
     encode,
     float_rounding,
-    groups_of,
     project,
 )
 from cknn._search.kernels.shortlist cimport Gauge, Shortlist, add
@@ -112,7 +111,7 @@ cdef inline void prepare_scanner(
         encode(distance.norm, width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
         probe.first_sum = 0
         probe.minus_gain = -2 if distance.norm == ABSOLUTES else 1
-        scanner.offset = coded.code_sum + 4 * groups_of(distance) * LARGEST_CODE if distance.norm == ABSOLUTES else 0
+        scanner.offset = coded.code_sum if distance.norm == ABSOLUTES else 0
         scanner.error = coded.error
         return
 
@@ -194,7 +193,9 @@ cdef inline vec row_errors(const char* panel, Py_ssize_t vector) noexcept nogil:
     return v_load(<const real*>panel + 2 * PANEL_ROWS + vector * LANES)
 
 
-cdef inline bint may_be_near(Norm norm, const char* panel, const Probe* probe, const vec* sums) noexcept nogil:
+cdef inline bint may_be_near(
+    Norm norm, const char* panel, const Probe* probe, const vec* sums
+) noexcept nogil:
     cdef Py_ssize_t vector
     cdef vec value, least
     for vector in range(TILE_VECTORS):
@@ -213,7 +214,9 @@ cdef inline void shortlist_hit(
     cdef unsigned mask
     for vector in range(TILE_VECTORS):
         errors = row_errors(panel, vector)
-        estimates = bounds = v_add(scaled_sums(norm, panel, scanner.probe, sums, vector), v_splat(scanner.offset))
+        estimates = bounds = v_add(
+            scaled_sums(norm, panel, scanner.probe, sums, vector), v_splat(scanner.offset)
+        )
         if norm == SQUARES:
             estimates = v_fma(errors, errors, estimates)
             bounds = v_fma(errors, v_splat(-scanner.cross), estimates)

@@ -43,7 +43,7 @@ cdef enum:
 cdef struct Coded:
     double step
     double error
-    double code_sum
+    double code_sum  # with the bias, over whole groups of four
     double squares  # of the point, and of what its codes stand for
     double coded_squares
 
@@ -69,13 +69,15 @@ cdef inline void centre_point(
     const Distance* distance, const Panels* panels, const stored* point, real* coordinates
 ) noexcept nogil:
     cdef double limit = 1e15 if distance.norm == SQUARES else LARGEST_CODE
+    cdef double scaled
     cdef const double* centre = panels.centre
     cdef const double* scales = panels.scales
     cdef Py_ssize_t column, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
     for column in range(width):
         # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
-        coordinates[column] = min(max((0.5 * <double>point[column] - centre[column]) * scales[column], -limit), limit)
+        scaled = (0.5 * <double>point[column] - centre[column]) * scales[column]
+        coordinates[column] = min(max(scaled, -limit), limit)
 
 
 cdef inline void encode(
@@ -109,7 +111,7 @@ cdef inline void encode(
         codes[column] = <int>coordinates[column] + bias
 
     coded.step = step
-    coded.code_sum = v_total(code_sums)
+    coded.code_sum = v_total(code_sums) + bias * ((width + 3) & ~3)
     coded.error = v_greatest(errors) if norm == LARGEST else v_total(errors)
     if norm == SQUARES:
         coded.squares = v_total(squares)
@@ -118,7 +120,9 @@ cdef inline void encode(
         # Rounding to float moved the point by under 2^-24 of its length, or 2^-16 of this error.
         coded.error *= 1.001
     else:
-        coded.error = 1.001 * coded.error + 4 * LARGEST_CODE * REAL_EPSILON * (width if norm == ABSOLUTES else 1)
+        # The second term covers rounding to float, here and in the scan's sums.
+        coded.error *= 1.001
+        coded.error += 4 * LARGEST_CODE * REAL_EPSILON * (width if norm == ABSOLUTES else 1)
 
 
 cdef inline void project(
@@ -126,14 +130,14 @@ cdef inline void project(
 ) noexcept nogil:
     """The axes are rows of zero-padded floats, a multiple of 16 long."""
     cdef vec sums[SKETCH_WIDTH]
+    cdef vec values
     cdef Py_ssize_t axis, vector, stride = (width + 15) & ~15
     cdef const real* axes = <const real*>panels.axes
     for axis in range(SKETCH_WIDTH):
         sums[axis] = v_splat(0)
     for vector in range(vectors_for(width)):
+        values = v_load(coordinates + vector * LANES)
         for axis in range(SKETCH_WIDTH):
-            sums[axis] = v_fma(
-                v_load(coordinates + vector * LANES), v_load(axes + axis * stride + vector * LANES), sums[axis]
-            )
+            sums[axis] = v_fma(values, v_load(axes + axis * stride + vector * LANES), sums[axis])
     for axis in range(SKETCH_WIDTH):
         sketch[axis] = v_total(sums[axis])

@@ -40,7 +40,12 @@ cdef inline bint copy_values(
 
 
 cdef bint copy_from(
-    const Distance* distance, const given* source, Py_ssize_t step, Py_ssize_t count, char* target, Element element
+    const Distance* distance,
+    const given* source,
+    Py_ssize_t step,
+    Py_ssize_t count,
+    char* target,
+    Element element,
 ) noexcept nogil:
     cdef Py_ssize_t unit = sizeof(given)
     if element == FLOAT64:

@@ -2,7 +2,14 @@
 
 from libc.string cimport memset
 
-from cknn._search.kernels.bounds cimport MOST_VECTORS, LaneMetric, lower_bounds, may_be_within, prepare_metric, prepare_query
+from cknn._search.kernels.bounds cimport (
+    MOST_VECTORS,
+    LaneMetric,
+    lower_bounds,
+    may_be_within,
+    prepare_metric,
+    prepare_query,
+)
 from cknn._search.kernels.scatter cimport scattering_step
 from cknn._search.kernels.shortlist cimport (
     Shortlist,
@@ -14,7 +21,17 @@ from cknn._search.kernels.shortlist cimport (
     shortlist_bytes,
     verify_survivors,
 )
-from cknn._search.kernels.simd cimport LANES, count_bits, first_lanes, lowest_bit, real, v_at_most, v_min, v_splat, vec
+from cknn._search.kernels.simd cimport (
+    LANES,
+    count_bits,
+    first_lanes,
+    lowest_bit,
+    real,
+    v_at_most,
+    v_min,
+    v_splat,
+    vec,
+)
 from cknn._search.matrix cimport read_point
 from cknn._search.nearest cimport verify_range
 from cknn._search.structs cimport (
@@ -76,7 +93,9 @@ cdef inline int scan_panel(Norm norm, Scan* scan, Py_ssize_t start, Py_ssize_t c
     for item in range(scan.n_active):
         spend(scan.workspace, scan.metric.width * MOST_VECTORS)
         shortlist = &scan.active[item].shortlist
-        lower_bounds(norm, &scan.metric, scan.active[item].point, scan.panel, 0, PANEL_STRIDE, MOST_VECTORS, bounds)
+        lower_bounds(
+            norm, &scan.metric, scan.active[item].point, scan.panel, 0, PANEL_STRIDE, MOST_VECTORS, bounds
+        )
         limit = v_splat(shortlist.limit)
         least = bounds[0]
         for vector in range(1, MOST_VECTORS):
@@ -144,7 +163,9 @@ cdef int scan_all_panels(Scan* scan) except -1 nogil:
     return 0
 
 
-cdef int scan_part(Workspace* workspace, const Part* any_order, Query** queries, Py_ssize_t count) except -1 nogil:
+cdef int scan_part(
+    Workspace* workspace, const Part* any_order, Query** queries, Py_ssize_t count
+) except -1 nogil:
     cdef Part part = any_order[0]
     part.row_numbers = NULL
     cdef Py_ssize_t item, n_left

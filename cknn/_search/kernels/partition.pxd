@@ -15,7 +15,9 @@ from cknn._search.kernels.simd cimport (
 )
 
 
-cdef inline void partition(real* values, Py_ssize_t count, const uint16_t* goes_left, real* spare) noexcept nogil:
+cdef inline void partition(
+    real* values, Py_ssize_t count, const uint16_t* goes_left, real* spare
+) noexcept nogil:
     """Move the values whose bits are set to the front. Nothing past `count` is written."""
     cdef Py_ssize_t n_whole = <size_t>count // LANES
     cdef Py_ssize_t vector, n_left = 0, n_right = 0

@@ -26,7 +26,9 @@ cdef enum:
     RANKED = RANKED_VECTORS * LANES
 
 
-cdef inline void sort_by_rank(real* distances, real* rows, Py_ssize_t count, Py_ssize_t n_vectors) noexcept nogil:
+cdef inline void sort_by_rank(
+    real* distances, real* rows, Py_ssize_t count, Py_ssize_t n_vectors
+) noexcept nogil:
     cdef real old_distances[RANKED]
     cdef real old_rows[RANKED]
     cdef uint8_t taken[RANKED]

@@ -80,7 +80,10 @@ cdef inline double fold(
                 terms = v_mul(terms, terms) if norm == SQUARES else v_abs(terms)
                 if weights != NULL:
                     terms = v_mul(terms, v_load(<const real*>weights + column))
-                strands[vector] = v_max(strands[vector], terms) if norm == LARGEST else v_add(strands[vector], terms)
+                if norm == LARGEST:
+                    strands[vector] = v_max(strands[vector], terms)
+                else:
+                    strands[vector] = v_add(strands[vector], terms)
         for vector in range(STRAND_VECTORS):
             v_store(<real*>ends + vector * LANES, strands[vector])
         total = combine(
@@ -141,7 +144,12 @@ cdef double out_of_range(const Distance* distance, const double* a, const double
 
 
 cdef inline double summed(
-    Norm norm, const Distance* distance, const double* weights, const double* a, const double* b, Py_ssize_t width
+    Norm norm,
+    const Distance* distance,
+    const double* weights,
+    const double* a,
+    const double* b,
+    Py_ssize_t width,
 ) noexcept nogil:
     """The Minkowski distance for p of 1, 2 or infinity, or -1 where the plain sum cannot be trusted."""
     cdef double total = fold(norm, a, b, weights, width)
@@ -192,7 +200,9 @@ cdef inline void measure_leaves(
             row[column] = columns[column * stride + positions[item]]
         length = summed(SQUARES, &distance, NULL, point, row, width)
         if length < 0:
-            length = out_of_range(workspace.distance, query.values, read_row(&part.rows, positions[item], workspace.row))
+            length = out_of_range(
+                workspace.distance, query.values, read_row(&part.rows, positions[item], workspace.row)
+            )
         distances[item] = length
 
 
@@ -236,9 +246,13 @@ cdef int measure(
     spend(workspace, count * (width + 16))
     if part.rows_in_leaf_order and width <= NARROW and distance.norm == SQUARES and distance.weights == NULL:
         if part.float32_lanes:
-            measure_narrow(workspace, part, <const float*>part.tree.columns, query, positions, count, distances)
+            measure_narrow(
+                workspace, part, <const float*>part.tree.columns, query, positions, count, distances
+            )
         else:
-            measure_narrow(workspace, part, <const double*>part.tree.columns, query, positions, count, distances)
+            measure_narrow(
+                workspace, part, <const double*>part.tree.columns, query, positions, count, distances
+            )
         return 0
 
     cdef Py_ssize_t lead = max(4 * PREFETCHED_BYTES // width // 8, 4)

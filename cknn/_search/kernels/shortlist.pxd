@@ -93,7 +93,9 @@ cdef inline double widened(const Gauge* gauge, double length) noexcept nogil:
 
 cdef inline void update_limit(const Distance* distance, Shortlist* shortlist) noexcept nogil:
     cdef const Gauge* gauge = &shortlist.gauge
-    cdef double limit = widened(gauge, min(shortlist.guess, true_radius(distance, shortlist.query) * gauge.unit))
+    cdef double limit = widened(
+        gauge, min(shortlist.guess, true_radius(distance, shortlist.query) * gauge.unit)
+    )
     limit = (limit * limit if gauge.form == SQUARES else limit) + gauge.floor
     if gauge.form == POWERS:
         limit = log2(limit)
@@ -115,7 +117,9 @@ cdef inline void place_shortlist(
     shortlist.estimates = <real*>carve(memory, size) if own_estimates else shortlist.bounds
 
 
-cdef inline void begin(const Distance* distance, Shortlist* shortlist, Query* query, bint guessing) noexcept nogil:
+cdef inline void begin(
+    const Distance* distance, Shortlist* shortlist, Query* query, bint guessing
+) noexcept nogil:
     """Start a search. The gauge must be set."""
     shortlist.query = query
     shortlist.size = 0
@@ -128,7 +132,9 @@ cdef inline void begin(const Distance* distance, Shortlist* shortlist, Query* qu
     update_limit(distance, shortlist)
 
 
-cdef inline void add(Shortlist* shortlist, Py_ssize_t size, vec bounds, unsigned mask, Py_ssize_t first) noexcept nogil:
+cdef inline void add(
+    Shortlist* shortlist, Py_ssize_t size, vec bounds, unsigned mask, Py_ssize_t first
+) noexcept nogil:
     """Write the chosen lanes at `size`. The caller keeps the count in a register, and stores it."""
     v_store(shortlist.bounds + size, v_compress(bounds, mask))
     v_store(<real*>shortlist.positions + size, v_compress(v_numbers(first), mask))
@@ -188,7 +194,9 @@ cdef inline int verify_all(Workspace* workspace, const Part* part, Shortlist* sh
     return 0
 
 
-cdef inline int review(Workspace* workspace, const Part* part, Shortlist** shortlists, Py_ssize_t count) except -1 nogil:
+cdef inline int review(
+    Workspace* workspace, const Part* part, Shortlist** shortlists, Py_ssize_t count
+) except -1 nogil:
     """Lower the limits of up to PARTY shortlists whose size has reached `review_at`, and make room.
 
     Each step waits long for its result, so each has its own loop, in which the waits overlap.

@@ -116,7 +116,9 @@ cdef real sample_median(const Cut* cut, Py_ssize_t count) noexcept nogil:
     return median
 
 
-cdef inline Py_ssize_t mark_left(Builder* builder, const real* values, Py_ssize_t count, real pivot) noexcept nogil:
+cdef inline Py_ssize_t mark_left(
+    Builder* builder, const real* values, Py_ssize_t count, real pivot
+) noexcept nogil:
     cdef Py_ssize_t vector, n_left = 0, n_whole = <size_t>count // LANES
     cdef uint16_t* goes_left = builder.goes_left
     cdef unsigned mask
@@ -199,11 +201,16 @@ cdef void adopt(const Distance* distance, const Tree* tree, char* parent, const 
     node.height = max(node.height, inner.height + 1)
     node.n_children += 1
     for column in range(distance.point_width):
-        store_range(boxes_of(node, column) + slot, boxes_of(inner, column), boxes_of(inner, column) + FAN_OUT, last + 1)
+        store_range(
+            boxes_of(node, column) + slot,
+            boxes_of(inner, column),
+            boxes_of(inner, column) + FAN_OUT,
+            last + 1,
+        )
 
 
 cdef void adopt_leaf(Builder* builder, Node* node, const Child* leaf) noexcept nogil:
-    cdef Py_ssize_t column, position, slot = node.n_children
+    cdef Py_ssize_t column, slot = node.n_children
     cdef const real* values
     node.start[slot] = leaf.start
     node.count[slot] = leaf.count
@@ -224,7 +231,12 @@ cdef void close_node(Builder* builder, Child* children, Py_ssize_t n_children) n
         if children[item].node < 0:
             adopt_leaf(builder, <Node*>node, &children[item])
         else:
-            adopt(builder.workspace.distance, builder.tree, node, builder.nodes + children[item].node * node_bytes)
+            adopt(
+                builder.workspace.distance,
+                builder.tree,
+                node,
+                builder.nodes + children[item].node * node_bytes,
+            )
     children[0].node = builder.n_nodes
     builder.n_nodes += 1
 
@@ -258,7 +270,9 @@ cdef Py_ssize_t build_range(
     return n_first + n_second
 
 
-cdef int begin_building(Builder* builder, Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t count) except -1 nogil:
+cdef int begin_building(
+    Builder* builder, Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t count
+) except -1 nogil:
     builder.workspace = workspace
     builder.tree = tree
     builder.width = workspace.distance.point_width

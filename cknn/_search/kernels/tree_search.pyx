@@ -84,7 +84,9 @@ cdef struct Party:
     Py_ssize_t size
 
 
-cdef int bound_by_function(Workspace* workspace, const Query* query, const Node* node, real* bounds) except -1 nogil:
+cdef int bound_by_function(
+    Workspace* workspace, const Query* query, const Node* node, real* bounds
+) except -1 nogil:
     """A monotone distance is least, over a box, at the box's nearest point."""
     cdef const Distance* distance = workspace.distance
     cdef double* corner = workspace.point
@@ -118,7 +120,16 @@ cdef inline int scan_leaf(
     cdef unsigned mask
     cdef vec limit
     while True:
-        lower_bounds(norm, metric, walker.point, <const real*>tree.columns + start, 0, tree.stride, LEAF_VECTORS, bounds)
+        lower_bounds(
+            norm,
+            metric,
+            walker.point,
+            <const real*>tree.columns + start,
+            0,
+            tree.stride,
+            LEAF_VECTORS,
+            bounds,
+        )
         size = shortlist.size
         limit = v_splat(shortlist.limit)
         for vector in range(LEAF_VECTORS):
@@ -160,17 +171,24 @@ cdef int offer_leaf(Party* party, Walker* walker, Py_ssize_t start, Py_ssize_t s
 
 
 cdef inline void fetch_ahead(
-    const Part* part, Py_ssize_t width, Walker** entering, Py_ssize_t n_entering, Walker** scanning, Py_ssize_t n_scanning
+    const Part* part,
+    Py_ssize_t width,
+    Walker** entering,
+    Py_ssize_t n_entering,
+    Walker** scanning,
+    Py_ssize_t n_scanning,
 ) noexcept nogil:
     """Ask for the start of all that the round will read, so that the waits for memory overlap."""
     cdef Py_ssize_t item, column, line, start, n_columns = min(width, <Py_ssize_t>FETCHED_COLUMNS)
+    cdef const real* values
     for item in range(n_scanning):
         start = scanning[item].node.start[scanning[item].child]
         prefetch(part.row_numbers + start)
         prefetch(part.row_numbers + start + 16)
         for column in range(n_columns):
+            values = <const real*>part.tree.columns + column * part.tree.stride + start
             for line in range(sizeof(real) // 2 + 1):
-                prefetch(<const char*>part.tree.columns + (column * part.tree.stride + start) * sizeof(real) + 64 * line)
+                prefetch(<const char*>values + 64 * line)
     for item in range(n_entering):
         for line in range(4 + n_columns * sizeof(real) // 2):
             prefetch(<const char*>entering[item].node + 64 * line)
@@ -281,9 +299,12 @@ cdef int gather(
     """Make a walker for each of up to PARTY queries."""
     cdef Py_ssize_t point_bytes = whole_lines(workspace.distance.point_width * sizeof(real))
     cdef Py_ssize_t capacity = min(3 * queries[0].nearest.k, part.rows.n_rows) + 128
-    cdef Py_ssize_t visit_bytes = part.tree.height * sizeof(Visit), path_bytes = part.tree.height * sizeof(Node*)
-    cdef Py_ssize_t walker_bytes = sizeof(Walker) + point_bytes + visit_bytes + path_bytes + shortlist_bytes(capacity)
-    cdef char* memory = reserve(&workspace.search, point_bytes + count * (walker_bytes + 128))
+    cdef Py_ssize_t visit_bytes = part.tree.height * sizeof(Visit)
+    cdef Py_ssize_t path_bytes = part.tree.height * sizeof(Node*)
+    cdef Py_ssize_t walker_bytes = sizeof(Walker) + point_bytes + visit_bytes + path_bytes + 128
+    cdef char* memory = reserve(
+        &workspace.search, point_bytes + count * (walker_bytes + shortlist_bytes(capacity))
+    )
     cdef Walker* walker
     cdef Py_ssize_t item
     party.workspace = workspace
@@ -316,7 +337,9 @@ cdef int conclude_all(Party* party) except -1 nogil:
     return 0
 
 
-cdef int search_tree(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count) except -1 nogil:
+cdef int search_tree(
+    Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count
+) except -1 nogil:
     cdef Party party
     cdef Py_ssize_t start = 0
     while start < count:
@@ -328,7 +351,9 @@ cdef int search_tree(Workspace* workspace, const Part* part, Query** queries, Py
     return 0
 
 
-cdef int locate(Workspace* workspace, const Part* part, const Matrix* queries, Py_ssize_t grain, int* homes) except -1 nogil:
+cdef int locate(
+    Workspace* workspace, const Part* part, const Matrix* queries, Py_ssize_t grain, int* homes
+) except -1 nogil:
     """Where in leaf order each query falls, to within about `grain` positions. Any values will do."""
     cdef real bounds[FAN_OUT]
     cdef const Node* nodes[PARTY]

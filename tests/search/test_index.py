@@ -1,0 +1,106 @@
+"""The index's own duties: refusing values, choosing a search, and bounded work on hostile data."""
+
+import numpy as np
+import oracle
+import pytest
+
+from cknn._search import Index, Metric, build_info, pairwise
+
+
+def euclidean_index(rows, **settings):
+    return Index.build(rows, Metric("minkowski", rows.shape[1]), **settings)
+
+
+def work_per_query(index, queries, k=5):
+    return index._searcher.work_of(queries, k)
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute", "auto"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_the_first_bad_value_is_named_whichever_thread_meets_one(algorithm, dtype, value, cause):
+    rows = np.random.default_rng(0).normal(size=(40_000, 9)).astype(dtype)
+    index = euclidean_index(rows, algorithm=algorithm)
+    rows[[1234, 1235, 39_000], [7, 0, 2]] = value
+    for call in (
+        lambda: euclidean_index(rows, algorithm=algorithm, threads=3),
+        lambda: index.appended(rows, threads=3),
+        lambda: index.kneighbors(rows, 1, threads=3),
+        lambda: index.nearest(rows[:2000], 1),
+    ):
+        with pytest.raises(ValueError, match=f"{cause}.* row 1234, column 7"):
+            call()
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("misfit", [-1, 256, 0.5, 2**24 + 1, 0.1])
+def test_one_value_that_needs_a_wider_type_is_kept(algorithm, misfit, simd_level):
+    rows = np.random.default_rng(1).integers(0, 256, (5000, 10)).astype(float)
+    rows[4321, 3] = misfit
+    np.testing.assert_array_equal(euclidean_index(rows, algorithm=algorithm).rows(), rows)
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda rng: rng.normal(size=(30_000, 3)), "kd_tree"),
+        (lambda rng: rng.normal(size=(30_000, 10)), "brute"),
+        (lambda rng: rng.normal(size=(30_000, 40)), "brute"),
+        (lambda rng: rng.normal(size=(30_000, 20)) * np.r_[1e6, 1e6, np.ones(18)], "kd_tree"),
+        (lambda rng: np.tile(rng.normal(size=(50, 30)), (600, 1)), "kd_tree"),
+    ],
+)
+def test_auto_judges_by_the_data_and_not_the_width(make, expected):
+    assert euclidean_index(make(np.random.default_rng(2))).algorithm == expected
+
+
+@pytest.mark.parametrize(
+    "column",
+    [np.arange(200_000) % 2, np.arange(200_000), np.tile(2.0 ** -np.arange(500), 400)],
+    ids=["two values", "sorted", "halving"],
+)
+def test_degenerate_rows_cost_a_tree_little_more_than_random_ones(column):
+    rng = np.random.default_rng(3)
+    rows = column[:, None].astype(float)
+    queries = rows[rng.integers(0, len(rows), 20)] * 1.25
+    index = euclidean_index(rows, threads=2)
+    np.testing.assert_array_equal(index.nearest(queries, 5)[1], oracle.nearest(rows, queries, 5)[1])
+    usual = work_per_query(euclidean_index(rng.random(rows.shape)), rng.random(queries.shape))
+    assert work_per_query(index, queries) < 3 * usual
+
+
+def test_the_scan_skips_most_panels_of_clustered_rows(simd_level):
+    rng = np.random.default_rng(4)
+    noise = rng.normal(size=(20_100, 48))
+    clustered = noise + 6 * rng.normal(size=(40, 48))[rng.integers(0, 40, len(noise))]
+    plain, skipping = (
+        work_per_query(euclidean_index(rows[100:], algorithm="brute"), rows[:100])
+        for rows in (noise, clustered)
+    )
+    assert skipping < plain / 3
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("spread", [1e-8, 1e-3, 3])
+@pytest.mark.parametrize(
+    "centre", [(0.3, 1), (np.pi / 2, 0), (0, np.pi)], ids=["inland", "pole", "date line"]
+)
+def test_places_are_found_alike_by_the_tree_and_the_scan(dtype, spread, centre, simd_level):
+    places = centre + spread * np.random.default_rng(5).uniform(-1, 1, (1530, 2))
+    places[:, 1] = (places[:, 1] + np.pi) % (2 * np.pi) - np.pi
+    rows, queries, metric = places[30:].astype(dtype), places[:30], Metric("haversine", 2)
+    expected = oracle.least(pairwise(queries, rows, metric), 6)
+    for algorithm in "kd_tree", "brute":
+        np.testing.assert_array_equal(
+            Index.build(rows, metric, algorithm=algorithm).nearest(queries, 6), expected
+        )
+
+
+def test_a_level_that_the_cpu_lacks_is_refused(monkeypatch):
+    monkeypatch.setenv("CKNN_SIMD", "avx1024")
+    with pytest.raises(ValueError, match=r"CKNN_SIMD is 'avx1024'.*baseline"):
+        build_info()
+
+
+def test_build_info_names_the_forced_level(simd_level):
+    assert build_info()["simd"] == simd_level
