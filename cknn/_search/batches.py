@@ -16,14 +16,15 @@ from cknn._threads import run, spans
 Result = TypeVar("Result")
 Progress = Callable[[int], object]
 
+PAIR_BYTES = 16
 BATCH_BYTES = 16 << 20
 CHUNK_BYTES = 4 << 20
 # Waking a thread takes tens of microseconds.
 LEAST_SHARED_NANOSECONDS = 150_000
 CHUNK_NANOSECONDS = 1_500_000
-# A scan reads all of its rows once per chunk, however few queries that has.
-SCAN_CHUNK = 512
 FEWEST_ORDERED_QUERIES = 256
+# Sparser queries share no leaves, in any order.
+ROWS_PER_ORDERED_QUERY = 128
 # A smaller tree stays in cache whatever the order of the queries.
 LEAST_ORDERED_BYTES = 1 << 20
 ORDER_BUCKETS_LOG2 = 11
@@ -55,6 +56,10 @@ class Schedule:
         self.nanoseconds = sum(segment.nanoseconds_per_query for segment in segments) + 20 * k
         is_short = self.nanoseconds * table.shape[0] < LEAST_SHARED_NANOSECONDS
         self.threads = 1 if is_short or self.main.metric.kind == "block" else threads
+
+    def resume(self) -> None:
+        """Allow more work after a failure that the caller has dealt with."""
+        self.cancellation = Cancellation()
 
     @property
     def largest_batch(self) -> int:
@@ -92,10 +97,10 @@ class Schedule:
         return run(work, tasks, self.threads, self.cancellation.request)
 
     def _chunk_size(self, count: int, bytes_per_query: int) -> int:
-        least = 16 if isinstance(self.main, TreeSegment) else SCAN_CHUNK
-        size = max(min(max(CHUNK_NANOSECONDS / self.nanoseconds, least), CHUNK_BYTES / bytes_per_query), 1)
-        if self.threads > 1 and least < SCAN_CHUNK:
+        size = CHUNK_NANOSECONDS / self.nanoseconds
+        if self.threads > 1:
             size = min(size, max(count / (4 * self.threads), 2 * LEAST_SHARED_NANOSECONDS / self.nanoseconds))
+        size = max(min(max(size, self.main.block_size), CHUNK_BYTES / bytes_per_query), 1)
         return math.ceil(count / (self.threads * math.ceil(count / size / self.threads)))
 
     def _order(self, queries: np.ndarray) -> np.ndarray:
@@ -105,7 +110,7 @@ class Schedule:
         count = len(queries)
         if not isinstance(tree, TreeSegment):
             return np.arange(count)
-        if count < FEWEST_ORDERED_QUERIES or main.rows.nbytes < LEAST_ORDERED_BYTES:
+        if count < max(FEWEST_ORDERED_QUERIES, (tree is main) * len(tree) // ROWS_PER_ORDERED_QUERY) or main.rows.nbytes < LEAST_ORDERED_BYTES:
             return np.arange(count)
         homes = np.empty(count, np.intc)
         shift = max(len(tree).bit_length() - ORDER_BUCKETS_LOG2, 0)

@@ -42,7 +42,7 @@ class Probe(NamedTuple):
 def build_segment(builder: Builder, table: Table, algorithm: str, leaf_size: int | None, k: int) -> Segment:
     metric, (n_rows, width) = builder.metric, table.shape
     k = min(k, n_rows)
-    if not suits_tree(metric):
+    if not suits_tree(metric, table.dtype):
         algorithm = "brute"
     elif algorithm == "auto" and (metric.point_width <= ALWAYS_TREE_WIDTH or metric.norm is None):
         algorithm = "kd_tree"

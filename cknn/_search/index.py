@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cknn._search.batches import BATCH_BYTES, Batch, Progress, Schedule
+from cknn._search.batches import PAIR_BYTES, Batch, Progress, Schedule
 from cknn._search.building import Builder
 from cknn._search.choice import build_segment
 from cknn._search.levels import current_level
 from cknn._search.metric import Metric
-from cknn._search.ordering import scatter_lists
 from cknn._search.parts import Segment, TreeSegment
+from cknn._search.radius import RadiusLists
 from cknn._search.searcher import Searcher
 from cknn._search.storage import Stack, Table
 from cknn._threads import spans
@@ -20,7 +20,7 @@ from cknn._threads import spans
 LARGEST_SEGMENT = 1 << 30
 # Appending rebuilds the last segments as one until each is this many times the size of the next.
 SEGMENT_RATIO = 3
-PAIR_BYTES = 16
+TYPICAL_LIST_LENGTH = 32
 
 
 class Settings(NamedTuple):
@@ -200,46 +200,13 @@ class Index:
         table: Table | None,
         radius: float | np.ndarray,
         *,
+        return_distance: bool = True,
         threads: int = 1,
         progress: Progress | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Offsets, distances and rows: query i's sorted list runs from offsets[i] to offsets[i + 1]."""
-        schedule = self._schedule(table, 32, threads, progress)
-        count = schedule.table.shape[0]
-        radii = np.broadcast_to(np.asarray(radius, np.float64), count)
-        offsets = np.zeros(count + 1, np.intp)
-        distances, rows = np.empty(0), np.empty(0, np.intp)
+        """Offsets, distances and rows: query i's sorted list runs from offsets[i] to offsets[i + 1].
 
-        def search(batch: Batch, places: np.ndarray) -> tuple[np.ndarray, ...]:
-            lists = self._searcher.within(
-                batch.queries,
-                batch_radii,
-                batch.skip,
-                places,
-                batch.first_number,
-                ends,
-                schedule.cancellation,
-            )
-            return places, *lists
-
-        start, bytes_per_query = 0, PAIR_BYTES * self.n_rows
-        while start < count:
-            # A batch's lists are held twice, so its size follows the length of those found so far.
-            size = min(
-                max(BATCH_BYTES * schedule.threads // bytes_per_query, schedule.threads),
-                schedule.largest_batch,
-            )
-            span = slice(start, min(start + size, count))
-            batch_radii, ends = np.ascontiguousarray(radii[span]), offsets[span.start + 1 : span.stop + 1]
-            chunks = schedule.each_chunk(schedule.batch(span), search, bytes_per_query)
-            np.cumsum(ends, out=ends)
-            ends += offsets[start]
-            distances.resize(ends[-1], refcheck=False)
-            rows.resize(ends[-1], refcheck=False)
-            while chunks:
-                places, found_distances, found_rows = chunks.pop()
-                scatter_lists(found_distances, places, offsets[start:], distances)
-                scatter_lists(found_rows, places, offsets[start:], rows)
-            mean_length = int(ends[-1] - offsets[start]) // len(ends)
-            start, bytes_per_query = span.stop, max(PAIR_BYTES * (mean_length + 1), bytes_per_query // 64)
-        return offsets, distances, rows
+        Without `return_distance` the distances are empty.
+        """
+        schedule = self._schedule(table, TYPICAL_LIST_LENGTH, threads, None)
+        return RadiusLists(self._searcher, schedule, radius, return_distance).collect(self.n_rows, progress)

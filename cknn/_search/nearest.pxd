@@ -5,12 +5,13 @@
 from cpython.mem cimport PyMem_RawRealloc
 from libc.math cimport INFINITY
 
-from cknn._search.structs cimport PADDING, Nearest, Part, Query, Workspace
-from cknn._search.workspace cimport out_of_memory
+from cknn._search.structs cimport Nearest, Part, Query, Workspace
+from cknn._search.workspace cimport lists_too_long, out_of_memory
 
 
 cdef enum:
-    VERIFY_BATCH = 64
+    VERIFY_BATCH = 32
+    LIST_PADDING = 8  # sorting reads whole vectors
 
 
 cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
@@ -43,7 +44,7 @@ cdef inline bint is_excluded(const Nearest* nearest, Py_ssize_t row) noexcept no
 
 
 cdef inline int enlarge(double** values, Py_ssize_t capacity) except -1 nogil:
-    cdef void* enlarged = PyMem_RawRealloc(values[0], (capacity + PADDING) * sizeof(double))
+    cdef void* enlarged = PyMem_RawRealloc(values[0], (capacity + LIST_PADDING) * sizeof(double))
     if enlarged == NULL:
         out_of_memory()
     values[0] = <double*>enlarged
@@ -54,6 +55,9 @@ cdef inline int make_room(Workspace* workspace, Nearest* nearest) except -1 nogi
     if nearest.k:
         return workspace.kernels.settle(workspace, nearest)
     cdef Py_ssize_t capacity = capacity_for(nearest.capacity)
+    workspace.spare_pairs -= capacity - nearest.capacity
+    if workspace.spare_pairs < 0:
+        lists_too_long()
     enlarge(&nearest.distances, capacity)
     enlarge(&nearest.rows, capacity)
     nearest.capacity = capacity

@@ -12,6 +12,7 @@ cdef class Segment:
     cdef readonly Metric metric
     cdef readonly Level level
     cdef readonly cnp.ndarray rows, row_numbers
+    cdef readonly Py_ssize_t block_size  # how many queries it likes to search for at once
     cdef public double nanoseconds_per_query
     cdef list kept_alive
 

@@ -19,6 +19,7 @@ class Segment:
     rows: np.ndarray
     shape: tuple[int, int]
     dtype: np.dtype
+    block_size: int
     nanoseconds_per_query: float
     def __len__(self) -> int: ...
     def __getitem__(self, span: slice, /) -> np.ndarray: ...

@@ -13,6 +13,7 @@ from cknn._search.matrix cimport read_point
 from cknn._search.structs cimport (
     FAN_OUT,
     NO_NORM,
+    PARTY,
     SKETCH_WIDTH,
     SMALLEST_LEAF,
     LaneKernels,
@@ -148,6 +149,7 @@ cdef class TreeSegment(Segment):
         self.part.tree.leaf_size = leaf_size
         self.part.tree.full_leaves = full_leaves
         self.search = lanes_of(self).search_tree
+        self.block_size = PARTY
 
     @property
     def node_bytes(self):
@@ -212,6 +214,8 @@ cdef class ScanSegment(Segment):
         super().__init__(level, metric, rows)
         self.part.float32_lanes = float32_lanes
         self.search = lanes_of(self).scan
+        # Every block reads all the rows. While those stay in cache, small blocks keep the queries there too.
+        self.block_size = min(max(rows.size >> 12, 128), 512)
         if metric.distance.norm == NO_NORM:
             self.search = scan_unfiltered
 

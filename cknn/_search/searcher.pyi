@@ -29,6 +29,7 @@ class Searcher:
         positions: np.ndarray,
         first_number: int,
         counts: np.ndarray,
+        most_pairs: int,
         cancellation: Cancellation,
     ) -> tuple[np.ndarray, np.ndarray]: ...
     def work_of(self, queries: np.ndarray, k: int) -> float: ...

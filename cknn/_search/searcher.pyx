@@ -13,7 +13,7 @@ from cknn._search.call cimport Call, Request, position_of, prefetch
 from cknn._search.levels cimport Level
 from cknn._search.metric cimport Metric
 from cknn._search.nearest cimport make_room, offer, reset
-from cknn._search.parts cimport Segment, TreeSegment
+from cknn._search.parts cimport Segment
 from cknn._search.structs cimport PARTY, Nearest, Part, Search
 from cknn._search.unfiltered cimport measure_all
 from cknn._search.views cimport matrix_of, readable, vector_data
@@ -22,8 +22,6 @@ from cknn._search.workspace cimport Cancellation, open_workspace, out_of_memory
 cnp.import_array()
 
 cdef enum:
-    # A scan reads every panel once per block, so its blocks are large.
-    SCAN_BLOCK = 512
     RADIUS_BLOCK = 64
 
 
@@ -73,7 +71,6 @@ cdef class Searcher:
         self.level = segment.level
         self.segments = segments
         self.n_parts = len(segments)
-        self.block_size = PARTY
         self.parts = <Part*>PyMem_RawMalloc(self.n_parts * (sizeof(Part) + sizeof(Search)))
         if self.parts == NULL:
             out_of_memory()
@@ -83,8 +80,7 @@ cdef class Searcher:
             self.parts[number].first_row = self.n_rows
             self.searches[number] = segment.search
             self.n_rows += segment.part.rows.n_rows
-            if not isinstance(segment, TreeSegment):
-                self.block_size = SCAN_BLOCK
+            self.block_size = max(self.block_size, segment.block_size)
 
     def __dealloc__(self):
         PyMem_RawFree(self.parts)
@@ -176,6 +172,7 @@ cdef class Searcher:
         cnp.ndarray positions not None,
         Py_ssize_t first_number,
         cnp.ndarray counts not None,
+        Py_ssize_t most_pairs,
         Cancellation cancellation,
     ):
         """The sorted lists of the queries at `positions`, end to end. Their lengths go into `counts`."""
@@ -189,6 +186,7 @@ cdef class Searcher:
         cdef Py_ssize_t item, start = 0
         cdef Nearest* nearest
         cdef Nearest* found = &call.found
+        call.workspace.spare_pairs = most_pairs
         with nogil:
             while start < request.count:
                 self.search_block(call, start)

@@ -111,6 +111,7 @@ cdef struct Workspace:
     Buffer sorting
     Py_ssize_t work  # done so far, in rough units of one vector operation
     Py_ssize_t next_poll
+    Py_ssize_t spare_pairs  # how much more the lists of a radius search may grow
     double last_poll_time
     const int* cancelled
 

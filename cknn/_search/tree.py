@@ -16,9 +16,10 @@ VALUES_PER_SUBTREE = 1 << 15
 WIDEST_SPHERE = 16
 
 
-def suits_tree(metric: Metric) -> bool:
+def suits_tree(metric: Metric, dtype: np.dtype) -> bool:
     if metric.on_sphere:
-        return metric.point_width <= WIDEST_SPHERE
+        # 32-bit integers may need float64, which leaves no room for a second copy.
+        return metric.point_width <= WIDEST_SPHERE and dtype not in ("i4", "u4")
     return metric.norm is not None or metric.monotone
 
 

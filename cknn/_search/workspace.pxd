@@ -17,6 +17,7 @@ cdef int open_workspace(
 cdef void close_workspace(Workspace* workspace) noexcept nogil
 cdef char* reserve(Buffer* buffer, Py_ssize_t size) except NULL nogil
 cdef int out_of_memory() except -1 nogil
+cdef int lists_too_long() except -1 nogil
 cdef int poll(Workspace* workspace) except -1 nogil
 
 

@@ -23,6 +23,10 @@ class Cancelled(Exception):
     """Stops a thread whose call has already failed in another."""
 
 
+class ListsTooLong(Exception):
+    """A batch of radius queries outgrew its memory, and must be run in smaller ones."""
+
+
 cdef class Cancellation:
     """A flag that all the threads of one call watch."""
 
@@ -67,6 +71,11 @@ cdef char* reserve(Buffer* buffer, Py_ssize_t size) except NULL nogil:
 cdef int out_of_memory() except -1 nogil:
     with gil:
         raise MemoryError("cknn could not allocate working memory for a search.")
+
+
+cdef int lists_too_long() except -1 nogil:
+    with gil:
+        raise ListsTooLong
 
 
 cdef int poll(Workspace* workspace) except -1 nogil:

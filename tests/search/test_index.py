@@ -1,5 +1,7 @@
 """The index's own duties: refusing values, choosing a search, and bounded work on hostile data."""
 
+import tracemalloc
+
 import numpy as np
 import oracle
 import pytest
@@ -104,3 +106,20 @@ def test_a_level_that_the_cpu_lacks_is_refused(monkeypatch):
 
 def test_build_info_names_the_forced_level(simd_level):
     assert build_info()["simd"] == simd_level
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("return_distance", [True, False])
+def test_long_lists_after_short_ones_are_not_held_twice(algorithm, return_distance):
+    index = euclidean_index(np.zeros((50_000, 2)), algorithm=algorithm)
+    queries = np.r_[np.full((3000, 2), 9.0), np.zeros((150, 2))]
+    tracemalloc.start()
+    try:
+        offsets, distances, rows = index.within(queries, 1.0, return_distance=return_distance)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak - distances.nbytes - rows.nbytes < 64e6
+    assert len(distances) == return_distance * len(rows)
+    np.testing.assert_array_equal(np.diff(offsets), [0] * 3000 + [50_000] * 150)
+    assert (rows.reshape(150, -1) == np.arange(50_000)).all()

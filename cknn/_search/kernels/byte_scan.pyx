@@ -278,10 +278,10 @@ cdef Py_ssize_t conclude_all(Scan* scan, Scanner** scanners, Py_ssize_t count, P
 
 cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_ssize_t count) except -1 nogil:
     cdef Py_ssize_t k = queries[0].nearest.k, n_rows = part.rows.n_rows
-    cdef Py_ssize_t capacity = min(4 * k + 8 * min(k, 256), 2 * n_rows) + 192
+    cdef Py_ssize_t capacity = min(4 * k + 8 * min(k, 256), 2 * n_rows) + 96
     cdef Py_ssize_t row_bytes = whole_lines(coordinate_bytes(workspace.distance))
     cdef Py_ssize_t probe_bytes = whole_lines(sizeof(Probe) + row_bytes // sizeof(real))
-    cdef Py_ssize_t query_bytes = sizeof(Scanner) + 256 + probe_bytes + shortlist_bytes(capacity)
+    cdef Py_ssize_t query_bytes = sizeof(Scanner) + 256 + probe_bytes + shortlist_bytes(capacity, PANEL_ROWS)
     cdef Py_ssize_t height = 0 if part.panels.outline == NULL else part.panels.outline.height
     cdef char* memory = reserve(
         &workspace.search, row_bytes + (count + 1) * query_bytes + height * frame_bytes(count)
@@ -305,7 +305,7 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     for item in range(count):
         scanner = scan.scanners + item
         scanner.probe.scanner = item
-        place_shortlist(&scanner.shortlist, &memory, capacity, True)
+        place_shortlist(&scanner.shortlist, &memory, capacity, PANEL_ROWS, True)
         prepare_scanner(workspace.distance, &part.panels, queries[item].point, coordinates, scanner)
         start_scanner(&scan, scanner, queries[item], True)
     scan.stack = memory

@@ -177,7 +177,7 @@ cdef int scan_part(
         return 0
 
     cdef Py_ssize_t capacity = min(3 * queries[0].nearest.k, part.rows.n_rows) + 128
-    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + point_bytes + shortlist_bytes(capacity)
+    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + point_bytes + shortlist_bytes(capacity, PANEL_ROWS)
     cdef char* memory = reserve(
         &workspace.search, whole_lines(panel_bytes) + point_bytes + count * (scanner_bytes + 64)
     )
@@ -193,7 +193,7 @@ cdef int scan_part(
     for item in range(count):
         scanner = scan.active[item] = <Scanner*>carve(&memory, sizeof(Scanner))
         scanner.point = <real*>carve(&memory, point_bytes)
-        place_shortlist(&scanner.shortlist, &memory, capacity, False)
+        place_shortlist(&scanner.shortlist, &memory, capacity, PANEL_ROWS, False)
         prepare_query(&scan.metric, queries[item].point, scanner.point, &scanner.shortlist.gauge)
         begin(workspace.distance, &scanner.shortlist, queries[item], True)
 

@@ -137,8 +137,6 @@ cdef double cosine(Workspace* workspace, const double* query_point, const double
 
 
 cdef double out_of_range(const Distance* distance, const double* a, const double* b) noexcept nogil:
-    if distance.weights == NULL and fold(LARGEST, a, b, NULL, distance.n_features) == 0:
-        return 0
     cdef double length = rescaled_minkowski(distance, a, b)
     return length * length if distance.kind == SQEUCLIDEAN else length
 
@@ -156,7 +154,7 @@ cdef inline double summed(
     if norm != SQUARES and weights == NULL:
         return total
     if not distance.least_safe_sum <= total <= DBL_MAX:
-        return -1
+        return 0 if total == 0 and fold(LARGEST, a, b, NULL, width) == 0 else -1
     return sqrt(total) if norm == SQUARES and distance.kind == MINKOWSKI else total
 
 

@@ -43,9 +43,6 @@ from cknn._search.structs cimport (
 )
 from cknn._search.workspace cimport carve, whole_lines
 
-cdef enum:
-    LARGEST_BATCH = 144  # the most that a search may add between two calls of `review`
-
 
 cdef struct Gauge:
     # How a filter's bounds relate to the radius of a ball around the query's point.
@@ -103,14 +100,15 @@ cdef inline void update_limit(const Distance* distance, Shortlist* shortlist) no
     shortlist.limit = limit if limit < REAL_MAX else REAL_MAX
 
 
-cdef inline Py_ssize_t shortlist_bytes(Py_ssize_t capacity) noexcept nogil:
-    return 3 * whole_lines((capacity + LARGEST_BATCH + 32) * sizeof(real))
+cdef inline Py_ssize_t shortlist_bytes(Py_ssize_t capacity, Py_ssize_t batch) noexcept nogil:
+    """`batch` is the most that a search adds between two calls of `review`."""
+    return 3 * whole_lines((capacity + batch + 16) * sizeof(real))
 
 
 cdef inline void place_shortlist(
-    Shortlist* shortlist, char** memory, Py_ssize_t capacity, bint own_estimates
+    Shortlist* shortlist, char** memory, Py_ssize_t capacity, Py_ssize_t batch, bint own_estimates
 ) noexcept nogil:
-    cdef Py_ssize_t size = shortlist_bytes(capacity) // 3
+    cdef Py_ssize_t size = shortlist_bytes(capacity, batch) // 3
     shortlist.capacity = capacity
     shortlist.bounds = <real*>carve(memory, size)
     shortlist.positions = <lane_int*>carve(memory, size)

@@ -58,8 +58,7 @@ cdef struct Builder:
 cdef struct Child:
     int start
     int count
-    int node  # its number, or else -1
-    int link  # what kind of leaf it is
+    int node  # its number, or -1 for a leaf
 
 
 cdef struct Cut:
@@ -212,13 +211,17 @@ cdef void adopt(const Distance* distance, const Tree* tree, char* parent, const 
 cdef void adopt_leaf(Builder* builder, Node* node, const Child* leaf) noexcept nogil:
     cdef Py_ssize_t column, slot = node.n_children
     cdef const real* values
+    cdef real* box
     node.start[slot] = leaf.start
     node.count[slot] = leaf.count
-    node.link[slot] = leaf.link
+    node.link[slot] = DUPLICATES
     node.n_children += 1
     for column in range(builder.width):
         values = column_at(builder.tree, column, leaf.start)
-        store_range(boxes_of(node, column) + slot, values, values, leaf.count)
+        box = boxes_of(node, column) + slot
+        store_range(box, values, values, leaf.count)
+        if box[0] != box[FAN_OUT]:
+            node.link[slot] = LEAF
 
 
 cdef void close_node(Builder* builder, Child* children, Py_ssize_t n_children) noexcept nogil:
@@ -253,7 +256,7 @@ cdef Py_ssize_t build_range(
     elif not is_leaf:
         n_left = max(count // builder.tree.leaf_size // 2, 1) * builder.tree.leaf_size
     if n_left == 0:
-        children[0] = Child(start, count, -1, LEAF if is_leaf else DUPLICATES)
+        children[0] = Child(start, count, -1)
         return 1
 
     n_first = build_range(builder, start, n_left, depth + 1, children)

@@ -60,6 +60,7 @@ cdef enum:
     CACHED_BYTES = 1 << 19
     FETCHED_COLUMNS = 4
     LEAF_VECTORS = 4 - (LANES >> 4) * 2  # 32 rows at a time at most
+    LEAF_STEP = LEAF_VECTORS * LANES
 
 
 cdef struct Visit:
@@ -303,7 +304,7 @@ cdef int gather(
     cdef Py_ssize_t path_bytes = part.tree.height * sizeof(Node*)
     cdef Py_ssize_t walker_bytes = sizeof(Walker) + point_bytes + visit_bytes + path_bytes + 128
     cdef char* memory = reserve(
-        &workspace.search, point_bytes + count * (walker_bytes + shortlist_bytes(capacity))
+        &workspace.search, point_bytes + count * (walker_bytes + shortlist_bytes(capacity, LEAF_STEP))
     )
     cdef Walker* walker
     cdef Py_ssize_t item
@@ -316,7 +317,7 @@ cdef int gather(
         walker.point = <real*>carve(&memory, point_bytes)
         walker.path = <const Node**>carve(&memory, path_bytes)
         walker.visits = <Visit*>carve(&memory, visit_bytes)
-        place_shortlist(&walker.shortlist, &memory, capacity, False)
+        place_shortlist(&walker.shortlist, &memory, capacity, LEAF_STEP, False)
         prepare_query(&party.metric, queries[item].point, walker.point, &walker.shortlist.gauge)
         begin(workspace.distance, &walker.shortlist, queries[item], True)
     return 0
