@@ -1,18 +1,24 @@
 """Compile the Cython modules; those in cknn/_search/kernels once per SIMD level and lane type."""
 
 import os
+import shutil
 import sysconfig
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
+from setuptools.modified import newer
 
 GENERATED = Path("build", "generated")
 KERNELS = Path("cknn", "_search", "kernels")
 # The other kernels are built for both float and double lanes.
 LANE_BITS = {"byte_pack": [32], "byte_scan": [32], "intake": [64], "ranking": [64], "record": [64]}
+
+SOURCES = sorted(Path("cknn").rglob("*.pyx"))
+HEADERS = sorted(path.as_posix() for path in Path("cknn").rglob("*.h"))
 
 DIRECTIVES = {
     "language_level": 3,
@@ -24,10 +30,16 @@ DIRECTIVES = {
     "freethreading_compatible": True,
 }
 
-# Contraction would fuse a product and a sum on some CPUs only, and change the distance of record.
 COMMON_FLAGS = {
-    "unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"],
-    "msvc": ["/O2", "/fp:precise"],
+    "unix": [
+        "-O3",
+        "-ffp-contract=off",  # fusing a product and a sum on some CPUs only would change the distances
+        "-fno-math-errno",
+        "-fno-trapping-math",
+        "-fno-strict-aliasing",
+    ],
+    # C11 mode brings the standard preprocessor, which simd.h needs.
+    "msvc": ["/O2", "/fp:precise", "/std:c11"],
 }
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
 AVX512_FLAGS = [*AVX2_FLAGS, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni"))]
@@ -36,58 +48,83 @@ LEVEL_FLAGS = {
     "avx512": {"unix": AVX512_FLAGS, "msvc": ["/arch:AVX512"]},
 }
 
-
-def simd_levels() -> list[str]:
-    target = sysconfig.get_platform()
-    if target.endswith(("x86_64", "amd64")):
-        return ["baseline", "avx2", "avx512"]
-    if target.endswith(("aarch64", "arm64")):
-        return ["baseline", "neon"]
-    return ["baseline"]
+# On macOS, ARCHFLAGS overrides the interpreter's own architecture, and either may name two.
+TARGET = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+FOR_X86 = any(name in TARGET for name in ("x86_64", "amd64", "universal2"))
+FOR_ARM = any(name in TARGET for name in ("aarch64", "arm64", "universal2"))
+LEVELS = ["baseline", *(["avx2", "avx512"] if FOR_X86 else []), *(["neon"] if FOR_ARM else [])]
 
 
-def variants(kernel: Extension) -> list[Extension]:
-    """The same generated C as cknn._search.kernels.<level>_<lane type>.<name>."""
-    package, name = kernel.name.rsplit(".", 1)
-    extensions = []
-    for level in simd_levels():
-        for bits in LANE_BITS.get(name, [32, 64]):
-            # A source of its own gives each variant its own object file.
-            source = GENERATED / f"{name}_{level}_{bits}.c"
-            text = f'#include "{Path(kernel.sources[0]).relative_to(GENERATED).as_posix()}"\n'
+class Module(Extension):
+    """A compiled module. Its source is the .pyx until `use_generated_c`, so an sdist needs no translation."""
+
+    def __init__(self, source: Path, level: str | None = None, lane_bits: int | None = None) -> None:
+        folders = list(source.parent.parts)
+        macros = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+        if level:
+            folders.append(f"{level}_float{lane_bits}")
+            macros += [(f"CKNN_{level.upper()}", "1"), ("CKNN_LANE_BITS", str(lane_bits))]
+        super().__init__(".".join([*folders, source.stem]), [source.as_posix()], define_macros=macros)
+        self.generated = generated_c(source)
+        self.level = level
+
+    def use_generated_c(self) -> None:
+        source = self.generated
+        if self.level:
+            # A source of its own gives each variant of a kernel its own object file.
+            source = source.with_name(".".join(self.name.split(".")[-2:]) + ".c")
             if not source.exists():
-                source.write_text(text)
-            extension = Extension(
-                f"{package}.{level}_float{bits}.{name}",
-                [source.as_posix()],
-                define_macros=[(f"CKNN_{level.upper()}", "1"), ("CKNN_LANE_BITS", str(bits))],
-                depends=[*kernel.sources, "cknn/_search/simd.h"],
-            )
-            extension.simd_level = level
-            extensions.append(extension)
-    return extensions
+                source.write_text(f'#include "{self.generated.name}"\n')
+        self.sources = [source.as_posix()]
+        self.depends = [self.generated.as_posix(), "setup.py", *HEADERS]
 
 
-def extensions() -> list[Extension]:
-    found = []
-    sources = sorted(path.as_posix() for path in Path("cknn").rglob("*.pyx"))
-    for module in cythonize(sources, build_dir=str(GENERATED), compiler_directives=DIRECTIVES):
-        is_kernel = Path(*module.name.split(".")).parent == KERNELS
-        found += variants(module) if is_kernel else [module]
-    return found
+def generated_c(source: Path) -> Path:
+    return GENERATED / source.with_suffix(".c")
+
+
+def modules(source: Path) -> list[Module]:
+    if source.parent != KERNELS:
+        return [Module(source)]
+    return [Module(source, level, bits) for level in LEVELS for bits in LANE_BITS.get(source.stem, [32, 64])]
+
+
+def compiler_flags(family: str, level: str | None) -> list[str]:
+    level_flags = LEVEL_FLAGS.get(level, {}).get(family, [])
+    if FOR_X86 and FOR_ARM:
+        level_flags = [word for flag in level_flags for word in ("-Xarch_x86_64", flag)]
+    # The interpreter's own flags ask for debug information, which is slow to make and larger than the code.
+    debug_flags = ["-g0"] if family == "unix" and "-g" not in os.environ.get("CFLAGS", "").split() else []
+    return COMMON_FLAGS[family] + level_flags + debug_flags
+
+
+class Build(build):
+    def run(self) -> None:
+        # A wheel takes all that is in this folder, even modules that have since left the source.
+        shutil.rmtree(Path(self.build_lib, "cknn"), ignore_errors=True)
+        super().run()
 
 
 class BuildExtensions(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+        self.include_dirs += [numpy.get_include(), "cknn/_search", "cknn/distances"]
 
-    def build_extension(self, extension: Extension) -> None:
+    def run(self) -> None:
+        cythonize(
+            [source.as_posix() for source in SOURCES],
+            build_dir=str(GENERATED),
+            compiler_directives=DIRECTIVES,
+            nthreads=self.parallel,
+            force=self.force or any(newer("setup.py", c) for c in map(generated_c, SOURCES) if c.exists()),
+        )
+        super().run()
+
+    def build_extension(self, extension: Module) -> None:
         family = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
-        level_flags = LEVEL_FLAGS.get(getattr(extension, "simd_level", ""), {})
-        extension.extra_compile_args = COMMON_FLAGS[family] + level_flags.get(family, [])
-        extension.include_dirs = [numpy.get_include(), "cknn/_search", "cknn/distances"]
-        extension.define_macros.append(("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"))
+        extension.extra_compile_args = compiler_flags(family, extension.level)
+        extension.use_generated_c()
         super().build_extension(extension)
 
     def copy_extensions_to_source(self) -> None:
@@ -96,4 +133,9 @@ class BuildExtensions(build_ext):
         super().copy_extensions_to_source()
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": BuildExtensions})
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=[module for source in SOURCES for module in modules(source)],
+        cmdclass={"build": Build, "build_ext": BuildExtensions},
+    )
