@@ -1,5 +1,13 @@
 """Exact k-nearest-neighbour classification, and scores for judging classifiers."""
 
+import importlib.machinery as _machinery
+
+if _machinery.PathFinder.find_spec("levels", [f"{__path__[0]}/_search"]) is None:
+    raise ImportError(
+        f"{__path__[0]} is cknn's source folder and is not compiled for this Python: start Python in another "
+        "folder to use an installed cknn, or compile this one with `pip install -e .`"
+    )
+
 from cknn import distances, exceptions, metrics
 from cknn._search import build_info
 from cknn.distances import get_include

@@ -32,7 +32,8 @@ def import_time(seed: int) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, "-c", TIME_THE_IMPORT]
-        seconds = min(float(subprocess.check_output(command, env=environment)) for _ in range(7))
+        folder = os.path.dirname(cknn.__path__[0])  # not ours, where the source might hide the installed copy
+        seconds = min(float(subprocess.check_output(command, env=environment, cwd=folder)) for _ in range(7))
     yield Result("import cknn, after NumPy", seconds, "the allowance", IMPORT_ALLOWANCE_SECONDS, 1)
 
 

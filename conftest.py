@@ -1,0 +1,10 @@
+"""Keep an uncompiled cknn/ from hiding the installed package under `python -m pytest`."""
+
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+
+if PathFinder.find_spec("levels", [str(ROOT / "cknn" / "_search")]) is None:
+    sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != ROOT]
