@@ -12,10 +12,20 @@
 
 #include "cpu.h"
 
+/* A universal macOS build compiles every level for both architectures. The half that never runs gets plain C. */
+#if !defined(__x86_64__) && !defined(_M_X64)
+#undef CKNN_AVX2
+#undef CKNN_AVX512
+#endif
+#if !defined(__aarch64__) && !defined(_M_ARM64)
+#undef CKNN_NEON
+#endif
+
 /* Kernels pass constants to inline functions to get one loop per norm, so inlining is not optional. */
 #undef CYTHON_INLINE
 #ifdef _MSC_VER
 #include <intrin.h>
+#pragma fp_contract(off) /* before Visual Studio 2022, /fp:precise still fuses a product and a sum */
 #define CYTHON_INLINE __forceinline
 static CYTHON_INLINE int lowest_bit(unsigned mask) { unsigned long bit; _BitScanForward(&bit, mask); return (int)bit; }
 #else
@@ -256,10 +266,14 @@ OP void v_store_first(real *to, vec a, int count) { real lanes[LANES]; v_store(l
 OP vec v_numbers(lane_int first) { lane_int r[LANES]; vec v; EACH(i, LANES) r[i] = first + i; memcpy(&v, r, sizeof v); return v; }
 #endif
 
+/* As bits, because MSVC's INFINITY is an overflowing product, which is not always allowed as a constant. */
+#define INFINITY_BITS BY_TYPE(0x7f800000, 0x7ff0000000000000)
+#define MINUS_INFINITY_BITS BY_TYPE(0xff800000, 0xfff0000000000000)
 #define SIXTEEN(a) a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a
 OP vec v_vacancy(intptr_t count) {
-    static const real edge[48] = {SIXTEEN(-INFINITY), SIXTEEN(INFINITY), SIXTEEN(INFINITY)};
-    return v_load(edge + 16 - count);
+    static const union { BY_TYPE(uint32_t, uint64_t) bits[48]; real lane[48]; } edge = {
+        {SIXTEEN(MINUS_INFINITY_BITS), SIXTEEN(INFINITY_BITS), SIXTEEN(INFINITY_BITS)}};
+    return v_load(edge.lane + 16 - count);
 }
 
 #endif
