@@ -187,10 +187,10 @@ cdef inline void fetch_ahead(
         prefetch(part.row_numbers + start + 16)
         for column in range(n_columns):
             values = <const real*>part.tree.columns + column * part.tree.stride + start
-            for line in range(sizeof(real) // 2 + 1):
+            for line in range(<Py_ssize_t>sizeof(real) // 2 + 1):
                 prefetch(<const char*>values + 64 * line)
     for item in range(n_entering):
-        for line in range(4 + n_columns * sizeof(real) // 2):
+        for line in range(4 + n_columns * <Py_ssize_t>sizeof(real) // 2):
             prefetch(<const char*>entering[item].node + 64 * line)
 
 
