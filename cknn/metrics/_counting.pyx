@@ -7,7 +7,7 @@ rows predicted rightly, the rows that belong to it and the rows predicted as it.
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from cknn.metrics._prefetch cimport prefetch
 
@@ -258,6 +258,7 @@ cdef object count_by_value(const label_t *truth, Job *job, bint want_matrix):
 
 cdef Job job_for(cnp.ndarray prediction, cnp.ndarray weights):
     cdef Job job
+    memset(&job, 0, sizeof(Job))
     job.prediction = cnp.PyArray_DATA(prediction)
     job.weights = NULL if weights is None else <double *>cnp.PyArray_DATA(weights)
     job.n_rows = prediction.shape[0]
@@ -325,7 +326,6 @@ def count_codes(
     if n_classes > MARGINS_STRIDE:
         raise MemoryError
     cdef Job job = job_for(prediction, weights)
-    job.low = 0
     job.side = n_classes
     seen = zeros(1, n_classes, cnp.NPY_UINT8)
     return count_window(<const int32_t *>cnp.PyArray_DATA(truth), &job, want_matrix, seen)
