@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 
-from cknn._inputs.cells import REAL_KINDS, LazyTable, as_numbers, convert_or_defer
+from cknn._inputs.cells import MOST_CELLS_AT_ONCE, REAL_KINDS, LazyTable, as_numbers, convert_or_defer
 
 Table = np.ndarray | LazyTable
 FeatureNames = tuple[str, ...] | None
@@ -34,8 +34,20 @@ def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
             _check_shape((len(X), len(labels)), name)
             return frames.read_frame(X, labels, name), as_feature_names(labels, name)
     if hasattr(type(X), "nnz"):
-        raise TypeError(f"Sparse input is not supported. Make {name} dense first, as with {name}.toarray().")
+        raise TypeError(
+            f"Sparse input is not supported. Make {name} dense first, as with {name}.toarray(). "
+            "For precomputed distances give the whole matrix, as absent ones would become 0."
+        )
+    if _is_long_list(X):
+        return _read_long_list(X, name), None
     return _read_array(_as_array(X, name), name), None
+
+
+def has_no_rows(values: Any) -> bool:
+    """Whether a table or a column is of length 0."""
+    if hasattr(values, "shape"):
+        return tuple(values.shape[:1]) == (0,)
+    return isinstance(values, Sized) and len(values) == 0
 
 
 def as_feature_names(labels: Sequence[Any], name: str = "X") -> FeatureNames:
@@ -77,19 +89,58 @@ def check_columns(
         )
 
 
+def _is_long_list(X: Any) -> bool:
+    if not isinstance(X, list | tuple) or not X or not isinstance(X[0], list | tuple | np.ndarray):
+        return False
+    first = X[0]
+    is_row = first.ndim == 1 if isinstance(first, np.ndarray) else bool(first) and np.isscalar(first[0])
+    return is_row and len(X) * len(first) > MOST_CELLS_AT_ONCE
+
+
+def _read_long_list(rows: Sequence[Any], name: str) -> Table:
+    """Converted a slice at a time, which bounds a query's memory and lets Ctrl-C through."""
+    width = len(rows[0])
+
+    def read(start: int, stop: int) -> np.ndarray:
+        cells = _cells_of_rows(rows[start:stop])
+        if cells is None or cells.shape[1:] != (width,):
+            raise ValueError(f"{name} is not a table: {_describe_ragged(rows)}")
+        return as_numbers(cells, name, range(width), start)
+
+    return convert_or_defer((len(rows), width), np.float64, read)
+
+
+def _cells_of_rows(rows: Sequence[Any]) -> np.ndarray | None:
+    """None if the rows are ragged."""
+    try:
+        array = np.asarray(rows)
+    except ValueError:
+        return None
+    if array.dtype.kind in "USc":
+        # One such cell made NumPy convert them all, which would hide the culprit.
+        return np.array(rows, dtype=object)
+    return np.ma.array(rows) if np.ma.MaskedArray in set(map(type, rows)) else array
+
+
 def _as_array(X: Any, name: str) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray) and X.dtype.names is None and np.ma.is_masked(X):
         return X
-    is_list = isinstance(X, list | tuple)
+    if isinstance(X, list | tuple):
+        cells = _cells_of_rows(X)
+        if cells is None:
+            raise ValueError(f"{name} is not a table: {_describe_ragged(X)}")
+        return cells
     try:
         array = np.asarray(X)
     except ValueError as error:
-        raise ValueError(f"{name} is not a table: {_describe_ragged(X) if is_list else error}") from None
-    if is_list and array.dtype.kind in "USc":
-        # One such cell made NumPy convert them all, which would hide the culprit.
-        return np.array(X, dtype=object)
-    if is_list and np.ma.MaskedArray in set(map(type, X)):
-        return np.ma.array(X)
+        raise ValueError(f"{name} is not a table: {error}") from None
+    if array.dtype.names:
+        raise ValueError(
+            f"{name} is an array of records. Give each field a column of its own, "
+            "as numpy.lib.recfunctions.structured_to_unstructured does."
+        )
+    if array.ndim == 1 and array.size and isinstance(array[0], list | tuple | np.ndarray):
+        raise ValueError(f"Expected 2D array, but {name} is one column of sequences. Pass np.stack({name}).")
     if array.ndim == 0 and array.dtype.kind == "O":
         raise TypeError(f"{name} must be a 2D array, a list of rows or a data frame, got {type(X).__name__}.")
     return array

@@ -230,3 +230,20 @@ def test_names_on_one_side_only_give_a_warning():
         check_columns(CLEAN, ("a", "b", "c"), 3, None, "Model")
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         check_columns(CLEAN, None, 3, ("a", "b", "c"), "Model")
+
+
+@pytest.mark.parametrize("row_type", [list, tuple, np.array])
+def test_a_long_list_of_rows_is_read_a_slice_at_a_time(row_type):
+    rows = [row_type(row) for row in CLEAN] * 50_000
+    assert isinstance(as_table(rows)[0], LazyTable)
+    assert_array_equal(numbers_of(rows), np.tile(CLEAN, (50_000, 1)))
+
+
+@pytest.mark.parametrize(
+    ("last", "message"), [([1, 2], "row 100000 has 2"), ([1, "a", 2], "row 100000, column 1")]
+)
+@pytest.mark.parametrize("start", [7, 100_000])
+def test_a_bad_row_of_a_long_list_is_named_by_its_place_in_the_whole(last, message, start):
+    table, _ = as_table([*CLEAN.tolist() * 50_000, last])
+    with pytest.raises(ValueError, match=message):
+        table[start:]
