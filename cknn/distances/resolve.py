@@ -15,6 +15,7 @@ from cknn._inputs.cells import as_numbers
 from cknn._search import Metric
 from cknn.distances._calls import call_on_pairs
 from cknn.distances.blocks import VectorizedDistance
+from cknn.distances.named import NAMED_PARAMS, named_metric
 from cknn.distances.pointers import CompiledDistance
 from cknn.distances.providers import is_c_function
 
@@ -32,6 +33,7 @@ _ACCEPTED_PARAMS = {
     "p": ["p", "w"],
     **{name: ["w"] for name in (*_POWER_OF_NAME, "sqeuclidean", "hamming")},
     **{name: [] for name in ("cosine", "haversine", "precomputed")},
+    **NAMED_PARAMS,
 }
 
 
@@ -59,6 +61,8 @@ def resolve_metric(metric: Any, p: float | None, metric_params: Mapping | None, 
         )
     if isinstance(metric, VectorizedDistance):
         block = partial(metric.block, **params)
+    elif hasattr(metric, "pairwise") and not callable(metric):  # scikit-learn's DistanceMetric
+        block = partial(VectorizedDistance(metric.pairwise).block, **params)
     elif is_c_function(metric):
         raise TypeError("metric is a C function. Pass it as cknn.distances.compiled(function).")
     elif callable(metric):
@@ -70,11 +74,8 @@ def resolve_metric(metric: Any, p: float | None, metric_params: Mapping | None, 
 
 def _built_in(name: str, p: float | None, params: dict[str, Any], n_features: int) -> Metric:
     if name not in _ACCEPTED_PARAMS:
-        raise ValueError(
-            f"metric must be a function or one of {', '.join(sorted(_ACCEPTED_PARAMS))}; got {name!r}. "
-            "For another of SciPy's distances, pass "
-            "cknn.distances.vectorized(functools.partial(scipy.spatial.distance.cdist, metric=name))."
-        )
+        known = ", ".join(sorted(_ACCEPTED_PARAMS))
+        raise ValueError(f"metric must be a function or one of {known}; got {name!r}.")
     accepted = _ACCEPTED_PARAMS[name]
     for key in params:
         if key not in accepted:
@@ -84,6 +85,8 @@ def _built_in(name: str, p: float | None, params: dict[str, Any], n_features: in
     weights = None
     if params.get("w") is not None:
         weights = params["w"] = _as_feature_weights(params["w"], n_features)
+    if name in NAMED_PARAMS:
+        return named_metric(name, params, n_features)
     if "p" in accepted:
         p = _chosen_power(p, params)
         if weights is None and p in _NAME_OF_POWER:
