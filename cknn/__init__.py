@@ -8,6 +8,9 @@ if _machinery.PathFinder.find_spec("levels", [f"{__path__[0]}/_search"]) is None
         "folder to use an installed cknn, or compile this one with `pip install -e .`"
     )
 
+import importlib
+from types import ModuleType
+
 from cknn import distances, exceptions, metrics
 from cknn._search import build_info
 from cknn.distances import get_include
@@ -32,3 +35,10 @@ __all__ = [
     "metrics",
     "select_k",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The modules that need an extra are imported on first use."""
+    if name in ("distributed", "plot"):
+        return importlib.import_module(f"cknn.{name}")
+    raise AttributeError(f"module 'cknn' has no attribute {name!r}")

@@ -10,11 +10,11 @@ import numpy as np
 
 from cknn._inputs.tables import FeatureNames, Table, as_feature_names, as_table, check_columns
 from cknn._threads import thread_count
-from cknn.exceptions import NotFittedError, compatible
-from cknn.neighbors.fitted import Fitted, snapshot
+from cknn.neighbors.fitted import SMALL_K, Fitted, snapshot
 from cknn.neighbors.parameters import check_search
 from cknn.neighbors.progress import progress_bar
 from cknn.neighbors.protocol import Estimator
+from cknn.neighbors.turns import turn_to_change
 
 STATE_VERSION = 1
 
@@ -131,10 +131,7 @@ class NeighborsBase(Estimator):
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The training columns' names. There is no such attribute if they had none."""
-        names = self._require_fitted().feature_names
-        if names is None:
-            raise AttributeError(f"This {type(self).__name__} was fitted without feature names.")
-        return np.array(names, dtype=object)
+        return self._as_names_attribute(self._require_fitted().feature_names)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -142,9 +139,8 @@ class NeighborsBase(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = not isinstance(self.metric, str) and not getattr(
-            self.metric, "monotone", False
-        )
+        is_scanned_function = not isinstance(self.metric, str) and not getattr(self.metric, "monotone", False)
+        tags.input_tags.allow_nan = is_scanned_function or self.metric == "nan_euclidean"
         return tags
 
     def __copy__(self) -> Self:
@@ -170,15 +166,11 @@ class NeighborsBase(Estimator):
             self._fitted = fitted
 
     def _require_fitted(self) -> Fitted:
-        fitted = self._fitted
-        if fitted is None:
-            message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
-            raise compatible(NotFittedError, message)
-        return fitted
+        return self._fitted or self._refuse_unfitted()
 
     def _read_queries(self, X: Any) -> tuple[Fitted, Table | None]:
         """The model that this call will use throughout, and X as a table with its columns."""
-        fitted = self._fitted or self._require_fitted()
+        fitted = self._fitted or self._refuse_unfitted()
         if X is None:
             return fitted, None
         table, names = as_table(X)
@@ -200,14 +192,16 @@ class NeighborsBase(Estimator):
     def _finish_fit(self, earlier: Fitted | None, table: Table, names: FeatureNames, columns: Any) -> Self:
         if earlier is None:
             settings = {name: snapshot(getattr(self, name)) for name in self._SETTINGS}
-            self._fitted = Fitted.build(table, names, columns, settings)
+            fitted = Fitted.build(table, names, columns, settings)
         else:
-            self._fitted = earlier.appended(table, columns, thread_count(self.n_jobs))
+            fitted = earlier.appended(table, columns, thread_count(self.n_jobs))
+        with turn_to_change(self):
+            self._fitted = fitted
         return self
 
     def _kneighbors(self, fitted: Fitted, table: Table | None, k: int | None, return_distance: bool) -> tuple:
         k = fitted.checked_k(self.n_neighbors if k is None else k, table)
-        if type(table) is np.ndarray and len(table) <= fitted.small_batch:
+        if type(table) is np.ndarray and len(table) <= fitted.small_batch and k <= SMALL_K:
             return fitted.index.nearest(table, k, None, fitted.excluded)
         with progress_bar(self.verbose, fitted.count_queries(table)) as progress:
             return fitted.index.kneighbors(

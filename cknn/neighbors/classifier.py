@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.tables import has_no_rows
 from cknn._inputs.vectors import as_weights
 from cknn.metrics import accuracy_score
 from cknn.neighbors.fitted import Fitted, snapshot
 from cknn.neighbors.parameters import check_class_weight
 from cknn.neighbors.training import Labels, check_weighted_classes, read_labels
+from cknn.neighbors.turns import turn_to_change
 from cknn.neighbors.vote import Output
 from cknn.neighbors.voting import VotingBase, check_some_weight
 
@@ -123,17 +125,20 @@ class KNeighborsClassifier(VotingBase):
         >>> KNeighborsClassifier(1).partial_fit([[0]], [7]).partial_fit([[5]], [3]).classes_
         array([3, 7])
         """
-        earlier = self._fitted
-        table, names = self._start_fit(X, earlier)
-        present, codes = read_labels(y, len(table))
-        if classes is not None:
-            present, places, _ = merge_classes(
-                present, encode_labels(classes, "classes")[0], ("y", "classes")
-            )
-            codes = places[codes]
-        labels = Labels.empty(snapshot(self.class_weight)) if earlier is None else earlier.columns
-        labels = labels.appended(present, codes, as_weights(sample_weight, len(table)))
-        return self._finish_fit(earlier, table, names, labels)
+        if has_no_rows(X) and has_no_rows(y):
+            return self
+        with turn_to_change(self):
+            earlier = self._fitted
+            table, names = self._start_fit(X, earlier)
+            present, codes = read_labels(y, len(table))
+            if classes is not None:
+                present, places, _ = merge_classes(
+                    present, encode_labels(classes, "classes")[0], ("y", "classes")
+                )
+                codes = places[codes]
+            labels = Labels.empty(snapshot(self.class_weight)) if earlier is None else earlier.columns
+            labels = labels.appended(present, codes, as_weights(sample_weight, len(table)))
+            return self._finish_fit(earlier, table, names, labels)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each query. With `X=None`, of each training row by the other rows' votes.

@@ -37,7 +37,7 @@ def write_container(
                 f"Cannot save {name!r}: its dtype {array.dtype} is not numbers or fixed-width text."
             )
     text = json.dumps({"format_version": FORMAT_VERSION, "model": header}, indent=1)
-    target = os.path.realpath(path)
+    target = os.path.realpath(os.fsdecode(path))
     draft = os.path.join(os.path.dirname(target), f".cknn-{uuid.uuid4().hex}.tmp")
     try:
         with open(draft, "x+b") as file:

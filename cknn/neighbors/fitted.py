@@ -10,12 +10,15 @@ import numpy as np
 from cknn._inputs.tables import FeatureNames, Table
 from cknn._search import Index
 from cknn._threads import thread_count
+from cknn.distances.named import check_rows
 from cknn.distances.resolve import resolve_metric
-from cknn.neighbors.parameters import as_count
+from cknn.neighbors.parameters import checked_k
 
 # Up to here a query costs less than planning chunks and threads for it would.
 _SMALL_TREE_BATCH = 16
 _SMALL_SCAN_CELLS = 1 << 20
+# Past this k even a few queries are worth threads, and their lists must not all be held at once.
+SMALL_K = 4096
 
 
 class Fitted:
@@ -41,6 +44,7 @@ class Fitted:
     @staticmethod
     def build(table: Table, feature_names: FeatureNames, columns: Any, settings: dict[str, Any]) -> Fitted:
         metric = resolve_metric(settings["metric"], settings["p"], settings["metric_params"], table.shape[1])
+        check_rows(metric, table)
         index = Index.build(
             table,
             metric,
@@ -52,6 +56,7 @@ class Fitted:
         return Fitted(index, settings, feature_names, columns)
 
     def appended(self, table: Table, columns: Any, threads: int) -> Fitted:
+        check_rows(self.index.metric, table)
         return Fitted(self.index.appended(table, threads), self.settings, self.feature_names, columns)
 
     def count_queries(self, table: Table | None) -> int:
@@ -59,16 +64,9 @@ class Fitted:
 
     def checked_k(self, k: Any, table: Table | None) -> int:
         """The number of neighbours, if each query has that many. No table means the training rows."""
-        if type(k) is not int or k < 1:
-            k = as_count("n_neighbors", k)
-        if k + (table is None) <= self.n_eligible:
+        if type(k) is int and 0 < k < self.n_eligible:
             return k
-        n_weightless = self.index.n_rows - self.n_eligible
-        raise ValueError(
-            f"Expected n_neighbors {'<' if table is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-            f"n_samples_fit = {self.n_eligible}, n_samples = {self.count_queries(table)}"
-            + (f" (not counting {n_weightless} training rows of weight zero)" if n_weightless else "")
-        )
+        return checked_k(k, self.index.n_rows, self.n_eligible, table is None, self.count_queries(table))
 
 
 def snapshot(setting: Any) -> Any:

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from cknn._inputs.tables import Table
+from cknn._inputs.tables import Table, has_no_rows
 from cknn._threads import thread_count
 from cknn.neighbors.base import NeighborsBase, as_graph, wants_distances
 from cknn.neighbors.fitted import Fitted
 from cknn.neighbors.parameters import as_radius
 from cknn.neighbors.progress import progress_bar
 from cknn.neighbors.ragged import split_at
+from cknn.neighbors.turns import turn_to_change
 
 
 class NearestNeighbors(NeighborsBase):
@@ -68,9 +69,12 @@ class NearestNeighbors(NeighborsBase):
         >>> NearestNeighbors().partial_fit([[0]]).partial_fit([[1], [2]]).n_samples_fit_
         3
         """
-        earlier = self._fitted
-        table, names = self._start_fit(X, earlier)
-        return self._finish_fit(earlier, table, names, None)
+        if has_no_rows(X):
+            return self
+        with turn_to_change(self):
+            earlier = self._fitted
+            table, names = self._start_fit(X, earlier)
+            return self._finish_fit(earlier, table, names, None)
 
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False

@@ -55,6 +55,25 @@ def as_count(name: str, value: Any) -> int:
     return int(value)
 
 
+def checked_k(
+    k: Any, n_rows: int, n_eligible: int, leaves_one_out: bool, n_queries: int | None = None
+) -> int:
+    """The number of neighbours, if each query has that many."""
+    k = as_count("n_neighbors", k)
+    if k + leaves_one_out <= n_eligible:
+        return k
+    raise ValueError(
+        f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but n_neighbors = {k}, "
+        f"n_samples_fit = {n_eligible}"
+        + ("" if n_queries is None else f", n_samples = {n_queries}")
+        + (
+            f" (not counting {n_rows - n_eligible} training rows of weight zero)"
+            if n_eligible < n_rows
+            else ""
+        )
+    )
+
+
 class NotACount(ValueError, TypeError):
     """scikit-learn's users catch this mistake as a ValueError in `fit`, and as a TypeError in a query."""
 

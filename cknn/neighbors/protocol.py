@@ -5,7 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from cknn.exceptions import NotFittedError, compatible
 
 _ROUTED_METHODS = ("fit", "partial_fit", "predict", "score")
 
@@ -69,6 +73,15 @@ class Estimator:
         return {
             name: argument.default for name, argument in arguments if argument.kind != argument.VAR_KEYWORD
         }
+
+    def _refuse_unfitted(self) -> NoReturn:
+        message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
+        raise compatible(NotFittedError, message)
+
+    def _as_names_attribute(self, names: tuple[str, ...] | None) -> np.ndarray:
+        if names is None:
+            raise AttributeError(f"This {type(self).__name__} was fitted without feature names.")
+        return np.array(names, dtype=object)
 
     def _metadata_of(self, method: str) -> list[str]:
         if not hasattr(self, method):

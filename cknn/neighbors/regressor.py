@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from cknn._inputs.tables import has_no_rows
 from cknn._inputs.vectors import as_weights
 from cknn.neighbors.fitted import Fitted
 from cknn.neighbors.regression_scores import r2_score
 from cknn.neighbors.training import Targets, read_targets
+from cknn.neighbors.turns import turn_to_change
 from cknn.neighbors.vote import Output
 from cknn.neighbors.voting import VotingBase, check_some_weight
 
@@ -81,10 +83,13 @@ class KNeighborsRegressor(VotingBase):
         >>> KNeighborsRegressor(2).partial_fit([[0]], [1]).partial_fit([[5]], [2]).predict([[0]])
         array([1.5])
         """
-        earlier = self._fitted
-        table, names = self._start_fit(X, earlier)
-        targets = _appended(None if earlier is None else earlier.columns, y, sample_weight, len(table))
-        return self._finish_fit(earlier, table, names, targets)
+        if has_no_rows(X) and has_no_rows(y):
+            return self
+        with turn_to_change(self):
+            earlier = self._fitted
+            table, names = self._start_fit(X, earlier)
+            targets = _appended(None if earlier is None else earlier.columns, y, sample_weight, len(table))
+            return self._finish_fit(earlier, table, names, targets)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean for each query. With `X=None`, for each training row from the other rows.

@@ -145,14 +145,14 @@ class Targets:
         return Targets(self._targets.appended(targets), self.weights.appended(len(targets), sample_weights))
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def read_labels(y: Any, n_rows: int, stacklevel: int = 3) -> tuple[np.ndarray, np.ndarray]:
     """The classes and codes of a classifier's `y`."""
     _check_given(y)
     classes, codes = encode_labels(y)
     check_length("y", len(codes), n_rows)
     if len(getattr(y, "shape", ())) == 2:
         message = "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
-        warnings.warn(compatible(DataConversionWarning, message), stacklevel=4)
+        warnings.warn(compatible(DataConversionWarning, message), stacklevel=stacklevel)
     return classes, codes
 
 

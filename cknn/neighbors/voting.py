@@ -9,7 +9,7 @@ import numpy as np
 from cknn._inputs.tables import Table
 from cknn._threads import thread_count
 from cknn.neighbors.base import NeighborsBase
-from cknn.neighbors.fitted import Fitted
+from cknn.neighbors.fitted import SMALL_K, Fitted
 from cknn.neighbors.parameters import check_vote
 from cknn.neighbors.progress import Progress, progress_bar
 from cknn.neighbors.vote import Output, Vote
@@ -50,7 +50,7 @@ class VotingBase(NeighborsBase):
         vote = Vote(
             fitted.columns.voters, output, n_queries, k, self.weights, self.tie_break, self.include_ties
         )
-        if n_queries <= fitted.small_batch and type(table) is np.ndarray:
+        if n_queries <= fitted.small_batch and type(table) is np.ndarray and k <= SMALL_K:
             page = fitted.index.nearest(table, vote.depth, None, fitted.excluded)
             vote.count(page, None, _ties_of(fitted, table) if vote.include_ties else None)
         else:

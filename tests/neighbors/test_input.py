@@ -1,5 +1,7 @@
 """Input as users hold it gives the result of a clean array; bad input gives a clear error."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -120,6 +122,8 @@ BAD_TABLES = [
     (X[None], "2D"),
     (X[:0], "empty"),
     (X[:, :0], "empty"),
+    (X.view([("a", X.dtype)]), "records"),
+    (np.fromiter(X, object), "np.stack"),
     (X + 1j, "Complex"),
     (X.astype(str), "text"),
     (scipy.sparse.csr_array(X), "Sparse"),
@@ -133,12 +137,8 @@ def test_a_bad_table_is_refused_and_changes_nothing(estimator, table, message):
     before = model.kneighbors(QUERIES)
     y = Y[: table.shape[0]]
     query = model.radius_neighbors if estimator is NearestNeighbors else model.predict
-    for call in (
-        lambda rows: model.fit(rows, y),
-        lambda rows: model.partial_fit(rows, y),
-        model.kneighbors,
-        query,
-    ):
+    trainers = [model.fit, model.partial_fit] if table.shape[0] else [model.fit]
+    for call in (*(partial(train, y=y) for train in trainers), model.kneighbors, query):
         with pytest.raises((ValueError, TypeError), match=message):
             call(table)
     assert_array_equal(model.kneighbors(QUERIES), before)
@@ -249,3 +249,10 @@ def test_an_unfitted_model_says_so(estimator):
     for method in [name for name in methods if hasattr(estimator, name)]:
         with pytest.raises(NotFittedError, match=f"{estimator.__name__} instance is not fitted"):
             getattr(estimator(), method)(X)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_column_vector_warning_points_at_the_caller(method):
+    with pytest.warns(UserWarning, match="column-vector") as caught:
+        getattr(KNeighborsClassifier(), method)(X, Y[:, None])
+    assert caught[0].filename == __file__

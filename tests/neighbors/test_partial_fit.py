@@ -1,5 +1,6 @@
 import copy
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -127,3 +128,22 @@ def test_appending_copies_each_value_only_a_few_times():
         column = longer
     assert_array_equal(column.values, np.arange(5000))
     assert n_copied < 4 * 5000
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors])
+def test_an_empty_batch_changes_nothing(estimator):
+    X, y, queries = tie_heavy(0)
+    model = estimator().partial_fit([], []).partial_fit(X, y).partial_fit(X[:0], y[:0])
+    assert_array_equal(model.kneighbors(queries), estimator().fit(X, y).kneighbors(queries))
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors])
+def test_overlapping_calls_keep_every_batch(estimator):
+    values = np.arange(64_000)
+    model = estimator(n_neighbors=1)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda batch: model.partial_fit(batch[:, None], batch % 7), np.split(values, 64)))
+    assert model.n_samples_fit_ == len(values)
+    assert not model.kneighbors(values[:, None])[0].any()
+    if estimator is not NearestNeighbors:
+        assert_array_equal(model.predict(values[:, None]), values % 7)

@@ -110,6 +110,37 @@ def test_a_child_forked_after_a_threaded_query_can_query(run):
     assert run(script) == ["0"]
 
 
+@posix_only
+def test_a_child_forked_during_another_threads_partial_fit_can_append(run):
+    script = """
+        entered = threading.Event()
+
+        class Stalling:
+            def __array__(self, dtype=None, copy=None):
+                entered.set()
+                time.sleep(600)
+
+        model = NearestNeighbors().fit([[0]])
+        threading.Thread(target=model.partial_fit, args=[Stalling()], daemon=True).start()
+        entered.wait()
+        child = os.fork()
+        if child == 0:
+            signal.alarm(20)
+            os._exit(model.partial_fit([[1]]).n_samples_fit_)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run(script) == ["2"]
+
+
+def test_the_estimators_and_the_plots_are_reached_as_in_other_libraries(run):
+    script = """
+        import cknn
+        from cknn.neighbors import KNeighborsClassifier as FromItsPackage
+        print(FromItsPackage is KNeighborsClassifier, cknn.plot.roc.__name__, hasattr(cknn, "plots"))
+    """
+    assert run(script) == ["True", "roc", "False"]
+
+
 LONG_CALLS = {
     "scan": ("rng.random((200_000, 64), 'f4')", "{'algorithm': 'brute', 'p': 2.5}"),
     "tree": ("rng.random((200_000, 32), 'f4')", "{'algorithm': 'kd_tree'}"),
@@ -203,8 +234,10 @@ def test_a_model_takes_at_most_twice_its_rows_and_32_bytes_each(run, algorithm, 
         ("rng.random((50, 1))", "{'n_neighbors': 1}", "np.zeros((20_000_000, 1), 'u1')"),
         ("rng.random((2000, 2))", "{'n_neighbors': 500, 'weights': np.exp}", "rng.random((20_000, 2))"),
         ("np.zeros((1_000_000, 1))", "{'include_ties': True}", "np.zeros((24, 1))"),
+        ("rng.random((400_000, 1))", "{'n_neighbors': 400_000}", "np.zeros((16, 1))"),
+        ("rng.random((50, 200))", "{}", "[[0.5] * 200] * 60_000"),
     ],
-    ids=["bytes", "long batch", "large k", "a million ties"],
+    ids=["bytes", "long batch", "large k", "a million ties", "few queries of huge k", "lists"],
 )
 def test_a_query_takes_at_most_its_output_and_64_mb_a_thread(run, training, options, queries):
     script = f"""
