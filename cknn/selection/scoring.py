@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import partial
@@ -62,6 +63,10 @@ class Scorer:
             raise ValueError(
                 f"scoring must be a function (y_true, y_pred) or one of {', '.join(named)}; got {scoring!r}."
             )
+        if callable(scoring):
+            _check_takes_predictions(scoring)
+        elif classes is not None:
+            _check_suits_classes(scoring, classes)
         self._name = None if callable(scoring) else scoring
         self._function = scoring if callable(scoring) else named[scoring]
         self._classes = classes
@@ -73,9 +78,8 @@ class Scorer:
     def score_each(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """A score for each k, which is the second axis of `predicted`."""
         if self._name == "accuracy":
-            return np.count_nonzero(predicted == truth.astype(predicted.dtype)[:, np.newaxis], axis=0) / len(
-                truth
-            )
+            is_right = predicted == truth.astype(predicted.dtype)[:, np.newaxis]
+            return np.count_nonzero(is_right, axis=0) / len(truth)
         return np.array([self._score(truth, predicted[:, which]) for which in range(predicted.shape[1])])
 
     def standard_error(self, truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -107,3 +111,26 @@ class Scorer:
         if np.ndim(score) != 0 or np.asarray(score).dtype.kind not in "fiub":
             raise TypeError(f"scoring must return one number, but returned {score!r:.60}.")
         return float(score)
+
+
+def _check_takes_predictions(scoring: Callable) -> None:
+    try:
+        inspect.signature(scoring).bind("y_true", "y_pred")
+    except ValueError:  # A compiled function may not declare its arguments.
+        pass
+    except TypeError as error:
+        raise TypeError(
+            f"scoring must be a function (y_true, y_pred), not (estimator, X, y): {error}."
+        ) from None
+
+
+def _check_suits_classes(name: str, classes: np.ndarray) -> None:
+    if name == "roc_auc" and len(classes) > 2:
+        raise ValueError(
+            f"scoring='roc_auc' is for two classes, but y has {len(classes)}. Use 'roc_auc_ovr'."
+        )
+    if name in _OF_LABELS and (len(classes) > 2 or (len(classes) == 2 and 1 not in classes.tolist())):
+        raise ValueError(
+            f"scoring={name!r} is for a binary y with the positive label 1, but y has the classes "
+            f"{np.array2string(classes, threshold=10)}. Use '{name}_macro', or a function of your own."
+        )

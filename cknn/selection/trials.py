@@ -28,7 +28,7 @@ class Task:
         if not isinstance(final, VotingBase):
             raise TypeError(
                 "estimator must be cknn's KNeighborsClassifier or KNeighborsRegressor, "
-                f"or a Pipeline that ends in one; got {final!r}."
+                f"or a Pipeline that ends in one; got {final!r} from {type(final).__module__}."
             )
         self.has_earlier_steps = bool(earlier_steps)
         self._is_precomputed = not earlier_steps and final.metric == "precomputed"
@@ -39,7 +39,7 @@ class Task:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {self._table.shape}.")
         self.classes: np.ndarray | None = None
         if isinstance(final, KNeighborsClassifier):
-            self.classes, self.truth = read_labels(y, n_rows)
+            self.classes, self.truth = read_labels(y, n_rows, stacklevel=4)
             self.y = self.classes.take(self.truth)
         else:
             self.y = self.truth = read_targets(y, n_rows)

@@ -268,3 +268,17 @@ def test_verbose_shows_the_folds(capsys, monkeypatch):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         select_k(**{"estimator": KNeighborsClassifier(), "X": X, "y": Y, **arguments})
+
+
+@pytest.mark.parametrize(
+    ("scoring", "classes", "message"),
+    [
+        (lambda estimator, X, y: 0, [0, 1], r"not \(estimator, X, y\)"),
+        ("roc_auc", [0, 1, 2], "roc_auc_ovr"),
+        ("f1", [0, 1, 2], "f1_macro"),
+        ("recall", ["a", "b"], "positive label 1"),
+    ],
+)
+def test_a_scoring_that_cannot_work_is_refused_with_advice(scoring, classes, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        select_k(KNeighborsClassifier(), X, np.resize(classes, len(X)), scoring=scoring)
