@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 import time
@@ -92,6 +93,27 @@ def test_dask_queries_give_dask_arrays(client):
         assert isinstance(lazy, da.Array)
         assert (lazy.shape, lazy.dtype) == (array.shape, array.dtype)
         assert_array_equal(lazy.compute(), array)
+
+
+@pytest.mark.parametrize("queries", [X, None], ids=["queries", "own rows"])
+def test_a_lazy_result_outlives_a_refit_and_then_frees_its_shards(client, queries):
+    model = DaskKNeighborsClassifier().fit(spread(X, 100), Y)
+    keys = {shard.key for shard in model._model.training.shards}
+    lazy = model.predict(None if queries is None else spread(queries, 150).persist())
+    model.fit(spread(X[:9], 9), Y[:9])
+    gc.collect()
+    assert_array_equal(lazy.compute(), KNeighborsClassifier().fit(X, Y).predict(queries))
+    del lazy
+    gc.collect()
+    client.nthreads()  # A round trip, after which the client has acted on the deletion.
+    assert not keys & set(client.futures)
+
+
+def test_what_is_not_a_collection_of_rows_is_refused_by_name(no_cluster):
+    with pytest.raises(TypeError, match="sample_weight must be an array"):
+        DaskKNeighborsClassifier().fit(spread(X), Y, 2.0)
+    with pytest.raises(TypeError, match="X must be a Dask array or frame"):
+        DaskKNeighborsClassifier().fit(spread(X).to_delayed()[0, 0], Y)
 
 
 def test_training_rows_leave_themselves_out(no_cluster):

@@ -17,16 +17,15 @@ from dask.delayed import Delayed, delayed
 from cknn._inputs.tables import FeatureNames, as_feature_names, as_table, check_columns
 from cknn._threads import thread_count
 from cknn.distances.resolve import resolve_metric
-from cknn.distributed.partitions import known_lengths, map_partitions, split
+from cknn.distributed.partitions import KeepAlive, known_lengths, map_partitions
 from cknn.distributed.querying import nearest, predicted
 from cknn.distributed.scores import confusion
 from cknn.distributed.shards import Queries, own_rows, read_queries
 from cknn.distributed.training import Training, fit_shards
-from cknn.exceptions import NotFittedError, compatible
 from cknn.neighbors.base import NeighborsBase
 from cknn.neighbors.classifier import KNeighborsClassifier
 from cknn.neighbors.fitted import snapshot
-from cknn.neighbors.parameters import as_count, check_class_weight, check_search, check_vote
+from cknn.neighbors.parameters import check_class_weight, check_search, check_vote, checked_k
 from cknn.neighbors.progress import progress_bar
 from cknn.neighbors.protocol import Estimator
 from cknn.neighbors.vote import Output
@@ -146,10 +145,7 @@ class DaskKNeighborsClassifier(Estimator):
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The training columns' names. There is no such attribute if they had none."""
-        names = self._require_model().feature_names
-        if names is None:
-            raise AttributeError(f"This {type(self).__name__} was fitted without feature names.")
-        return np.array(names, dtype=object)
+        return self._as_names_attribute(self._require_model().feature_names)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
@@ -158,10 +154,7 @@ class DaskKNeighborsClassifier(Estimator):
         return KNeighborsClassifier(metric=self.metric).__sklearn_tags__()
 
     def _require_model(self) -> _Model:
-        if self._model is None:
-            message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
-            raise compatible(NotFittedError, message)
-        return self._model
+        return self._model or self._refuse_unfitted()
 
     def _vote(self, model: _Model, X: Any, output: Output, empty: np.ndarray) -> Any:
         k = _checked_k(self.n_neighbors, model.training, X)
@@ -182,11 +175,13 @@ class DaskKNeighborsClassifier(Estimator):
             estimator_name=type(self).__name__,
         )
         if X is None:
-            return _answer_lazily(_training_blocks(model.training, block_size), answer, empties)
+            return _answer_lazily(
+                _training_blocks(model.training, block_size), answer, empties, KeepAlive(model)
+            )
         if dask.is_dask_collection(X):
             n_features, names = _columns_of(X)
             check(np.empty((0, n_features)), names)
-            return _answer_lazily(_partition_blocks(X), answer, empties)
+            return _answer_lazily(_partition_blocks(X), answer, empties, KeepAlive(model, X))
         table, names = as_table(X)
         check(table, names)
         return _answer_now(table, block_size, answer, empties, self.verbose)
@@ -194,6 +189,8 @@ class DaskKNeighborsClassifier(Estimator):
 
 def _columns_of(X: Any) -> tuple[int, FeatureNames]:
     """The width and the column names of a Dask collection, of which nothing is computed."""
+    if isinstance(X, Delayed) or not hasattr(X, "ndim"):
+        raise TypeError(f"X must be a Dask array or frame, got {type(X).__name__}.")
     if X.ndim != 2:
         raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
     if hasattr(X, "columns"):
@@ -204,13 +201,7 @@ def _columns_of(X: Any) -> tuple[int, FeatureNames]:
 
 
 def _checked_k(k: Any, training: Training, X: Any) -> int:
-    k = as_count("n_neighbors", k)
-    if k + (X is None) > training.n_eligible:
-        raise ValueError(
-            f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-            f"n_samples_fit = {training.n_eligible}, not counting rows of weight zero."
-        )
-    return k
+    return checked_k(k, training.bounds[-1], training.n_eligible, leaves_one_out=X is None)
 
 
 def _training_blocks(training: Training, block_size: int) -> Iterator[tuple[Delayed, float, str]]:
@@ -222,7 +213,7 @@ def _training_blocks(training: Training, block_size: int) -> Iterator[tuple[Dela
 
 def _partition_blocks(X: Any) -> Iterator[tuple[Delayed, float, str]]:
     lengths = known_lengths(X)
-    for number, queries in enumerate(map_partitions(read_queries, split(X), "X")):
+    for number, queries in enumerate(map_partitions(read_queries, X, "X")):
         note = f"Queries are counted within partition {number} of X."
         yield queries, lengths[number] if lengths else math.nan, note
 
@@ -232,11 +223,15 @@ def _note(first_query: int) -> str:
 
 
 def _answer_lazily(
-    blocks: Iterator[tuple[Delayed, float, str]], answer: Answer, empties: list[np.ndarray]
+    blocks: Iterator[tuple[Delayed, float, str]],
+    answer: Answer,
+    empties: list[np.ndarray],
+    keep_alive: KeepAlive,
 ) -> list[da.Array]:
     outputs: list[list[da.Array]] = [[] for _ in empties]
     for queries, length, note in blocks:
-        for output, result, empty in zip(outputs, answer(queries, note), empties, strict=True):
+        results = answer(delayed(keep_alive)(queries), note)
+        for output, result, empty in zip(outputs, results, empties, strict=True):
             output.append(da.from_delayed(result, (length, *empty.shape[1:]), meta=empty))
     return [da.concatenate(output) for output in outputs]
 

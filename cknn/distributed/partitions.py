@@ -16,11 +16,32 @@ from dask.delayed import Delayed, delayed
 FAN_IN = 8
 
 
-def split(collection: Any) -> list[Delayed]:
+class KeepAlive:
+    """A task that passes its argument on, and meanwhile holds objects on the client.
+
+    A graph built with `delayed` names its futures without holding them. The workers would drop the shards
+    under a lazy result as soon as its model was refitted or deleted.
+    """
+
+    def __init__(self, *held: Any) -> None:
+        self._held = held
+
+    def __call__(self, value: Any) -> Any:
+        return value
+
+    def __reduce__(self) -> tuple:
+        return KeepAlive, ()
+
+
+def split(collection: Any, name: str) -> list[Delayed]:
     """Partitions of whole rows, in order. Anything held in memory is one partition."""
     if isinstance(collection, da.Array):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
         return list(whole_rows.to_delayed().ravel())
+    if not hasattr(collection, "__len__"):
+        raise TypeError(
+            f"{name} must be an array or a series with a value for each row, got {collection!r:.60}."
+        )
     if hasattr(collection, "to_delayed"):
         return collection.to_delayed()
     return [delayed(collection, traverse=False)]
@@ -35,11 +56,11 @@ def known_lengths(collection: Any) -> list[int] | None:
     return None
 
 
-def map_partitions(function: Callable[[Any], Any], parts: Sequence[Delayed], name: str) -> list[Delayed]:
+def map_partitions(function: Callable[[Any], Any], collection: Any, name: str) -> list[Delayed]:
     """`function` of each partition. An error says which partition its row numbers refer to."""
     return [
         delayed(call_with_note)(function, part, f"Rows are counted within partition {number} of {name}.")
-        for number, part in enumerate(parts)
+        for number, part in enumerate(split(collection, name))
     ]
 
 

@@ -28,7 +28,7 @@ def confusion(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Confusi
     given = {"y_true": y_true, "y_pred": y_pred}
     if sample_weight is not None:
         given["sample_weight"] = sample_weight
-    columns = [split(column) for column in given.values()]
+    columns = [split(column, name) for name, column in given.items()]
     lengths: Any = [known_lengths(column) for column in given.values()]
     if None in lengths:
         # Kept on the workers, so that finding the lengths does not cost a second prediction.

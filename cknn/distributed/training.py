@@ -12,7 +12,7 @@ from dask.delayed import Delayed, delayed
 
 from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.vectors import as_weights
-from cknn.distributed.partitions import bounds_of, cut, map_partitions, split
+from cknn.distributed.partitions import bounds_of, cut, map_partitions
 from cknn.distributed.placement import spread_evenly
 from cknn.distributed.shards import Columns, Shard, index_partition
 from cknn.neighbors.training import balanced_weights, check_length, check_weighted_classes, mapped_weights
@@ -34,9 +34,9 @@ class Training(NamedTuple):
 def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], class_weight: Any) -> Training:
     # One graph for the three, so that a source that they share is read once.
     shards, labels, weights = dask.persist(
-        map_partitions(partial(index_partition, settings=settings), split(X), "X"),
-        map_partitions(_encode, split(y), "y"),
-        [] if sample_weight is None else map_partitions(_read_weights, split(sample_weight), "sample_weight"),
+        map_partitions(partial(index_partition, settings=settings), X, "X"),
+        map_partitions(_encode, y, "y"),
+        [] if sample_weight is None else map_partitions(_read_weights, sample_weight, "sample_weight"),
     )
     lengths, label_lengths, weight_lengths, part_classes = dask.compute(
         [delayed(_count_rows)(shard) for shard in shards],
