@@ -110,7 +110,10 @@ class Schedule:
         count = len(queries)
         if not isinstance(tree, TreeSegment):
             return np.arange(count)
-        if count < max(FEWEST_ORDERED_QUERIES, (tree is main) * len(tree) // ROWS_PER_ORDERED_QUERY) or main.rows.nbytes < LEAST_ORDERED_BYTES:
+        if (
+            count < max(FEWEST_ORDERED_QUERIES, (tree is main) * len(tree) // ROWS_PER_ORDERED_QUERY)
+            or main.rows.nbytes < LEAST_ORDERED_BYTES
+        ):
             return np.arange(count)
         homes = np.empty(count, np.intc)
         shift = max(len(tree).bit_length() - ORDER_BUCKETS_LOG2, 0)

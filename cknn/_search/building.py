@@ -45,6 +45,7 @@ class Builder:
         fitting = [kind for kind in types if self.copy(sample, np.empty(sample.shape, kind))]
         return [*fitting, np.dtype(np.float64)]
 
+    @np.errstate(over="ignore")  # Long doubles become infinite, and are then refused by name.
     def copy(self, block: np.ndarray, target: np.ndarray) -> bool:
         return copy_rows(self.level, self.metric, block, target)
 

@@ -14,7 +14,9 @@ PAIRS_PER_THREAD = 1 << 19
 
 
 class RadiusLists:
-    def __init__(self, searcher: Searcher, schedule: Schedule, radius: float | np.ndarray, with_distances: bool) -> None:
+    def __init__(
+        self, searcher: Searcher, schedule: Schedule, radius: float | np.ndarray, with_distances: bool
+    ) -> None:
         self.searcher = searcher
         self.schedule = schedule
         self.radii = np.broadcast_to(np.asarray(radius, np.float64), schedule.table.shape[0])
@@ -49,7 +51,14 @@ class RadiusLists:
 
         def search(batch: Batch, places: np.ndarray) -> None:
             lists = self.searcher.within(
-                batch.queries, radii, batch.skip, places, batch.first_number, ends, most_pairs, schedule.cancellation
+                batch.queries,
+                radii,
+                batch.skip,
+                places,
+                batch.first_number,
+                ends,
+                most_pairs,
+                schedule.cancellation,
             )
             chunks.append((places, *lists))
             if sum(len(rows) for _, _, rows in chunks) > most_pairs * schedule.threads:

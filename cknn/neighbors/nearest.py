@@ -104,7 +104,7 @@ class NearestNeighbors(NeighborsBase):
         (array([1., 2.]), array([2, 1]))
         """
         fitted, table = self._read_queries(X)
-        offsets, distances, rows = self._within(fitted, table, radius)
+        offsets, distances, rows = self._within(fitted, table, radius, return_distance)
         if return_distance:
             return split_at(distances, offsets), split_at(rows, offsets)
         return split_at(rows, offsets)
@@ -123,7 +123,7 @@ class NearestNeighbors(NeighborsBase):
         """
         fitted, table = self._read_queries(X)
         with_distances = wants_distances(mode)
-        offsets, distances, rows = self._within(fitted, table, radius)
+        offsets, distances, rows = self._within(fitted, table, radius, with_distances)
         return as_graph(offsets, distances if with_distances else None, rows, fitted.index.n_rows)
 
     def _check_parameters(self) -> None:
@@ -131,8 +131,16 @@ class NearestNeighbors(NeighborsBase):
         if self.radius is not None:
             as_radius(self.radius)
 
-    def _within(self, fitted: Fitted, table: Table | None, radius: Any) -> tuple[np.ndarray, ...]:
+    def _within(
+        self, fitted: Fitted, table: Table | None, radius: Any, with_distances: bool
+    ) -> tuple[np.ndarray, ...]:
         n_queries = fitted.count_queries(table)
         radius = as_radius(self.radius if radius is None else radius, n_queries)
         with progress_bar(self.verbose, n_queries) as progress:
-            return fitted.index.within(table, radius, threads=thread_count(self.n_jobs), progress=progress)
+            return fitted.index.within(
+                table,
+                radius,
+                return_distance=with_distances,
+                threads=thread_count(self.n_jobs),
+                progress=progress,
+            )

@@ -36,6 +36,7 @@ from cknn._search.structs cimport (
     SQUARES,
     PARTY,
     Distance,
+    Nearest,
     Norm,
     Part,
     Query,
@@ -180,13 +181,18 @@ cdef inline void lower_guess(const Distance* distance, Shortlist* shortlist, dou
 
 cdef inline int verify_all(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
     cdef Py_ssize_t positions[VERIFY_BATCH]
-    cdef Py_ssize_t item, count, done = 0
+    cdef const Nearest* nearest = &shortlist.query.nearest
+    cdef bint is_paging = nearest.floor_distance >= 0
+    cdef Py_ssize_t item, count, stop, done = 0
     while done < shortlist.size:
-        count = min(shortlist.size - done, <Py_ssize_t>VERIFY_BATCH)
-        for item in range(count):
-            positions[item] = shortlist.positions[done + item]
+        stop = min(shortlist.size, done + VERIFY_BATCH)
+        count = 0
+        for item in range(done, stop):
+            positions[count] = shortlist.positions[item]
+            # On a page of ties, the row number alone rules most rows out.
+            count += not is_paging or nearest.floor_row < row_at(part, positions[count]) <= nearest.ceiling_row
         verify(workspace, part, shortlist.query, positions, count)
-        done += count
+        done = stop
     shortlist.n_verified += done
     shortlist.size = 0
     return 0
