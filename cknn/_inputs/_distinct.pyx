@@ -14,7 +14,7 @@ cdef extern from *:
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_Clear
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.ref cimport PyObject
 from libc.math cimport floor, isfinite
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
@@ -38,6 +38,7 @@ cdef extern from "numpy/arrayobject.h" nogil:
     int NpyString_load(npy_string_allocator *allocator, const npy_packed_static_string *, npy_static_string *)
 
 cdef enum:
+    ROWS_BETWEEN_SIGNAL_CHECKS = 1 << 18
     FIRST_BITS = 9
     LONG_COLUMN = 1 << 15  # from here, clearing a larger table costs less than one collision of two classes
     LONG_COLUMN_BITS = 13
@@ -152,6 +153,19 @@ cdef inline bint number_rows(
     return True
 
 
+cdef bint number_run(
+    Table *table, const char *items, Py_ssize_t stride, Py_ssize_t width, Py_ssize_t n_rows, int32_t *numbers
+) noexcept nogil:
+    """A constant width lets the compiler reduce the key to one load."""
+    if width == 8:
+        return number_rows(table, items, stride, 8, n_rows, numbers)
+    if width == 4:
+        return number_rows(table, items, stride, 4, n_rows, numbers)
+    if width == 1:
+        return number_rows(table, items, stride, 1, n_rows, numbers)
+    return number_rows(table, items, stride, width, n_rows, numbers)
+
+
 cdef cnp.ndarray new_vector(cnp.npy_intp length, int type_number):
     return cnp.PyArray_EMPTY(1, &length, type_number, 0)
 
@@ -193,22 +207,21 @@ def number_items(cnp.ndarray column not None):
     cdef const char *items = cnp.PyArray_BYTES(column)
     cdef cnp.ndarray numbers = new_vector(n_rows, cnp.NPY_INT32)
     cdef int32_t *out = <int32_t *>cnp.PyArray_DATA(numbers)
-    cdef bint complete, is_string_dtype = column.descr.kind == b"T"
+    cdef Py_ssize_t count, done = 0
+    cdef bint complete = True
     cdef Table table = new_table(n_rows)
-    if is_string_dtype:
-        complete = number_strings(&table, column, out)
-    else:
-        with nogil:
-            # A constant width lets the compiler reduce the key to one load.
-            if width == 8:
-                complete = number_rows(&table, items, stride, 8, n_rows, out)
-            elif width == 4:
-                complete = number_rows(&table, items, stride, 4, n_rows, out)
-            elif width == 1:
-                complete = number_rows(&table, items, stride, 1, n_rows, out)
-            else:
-                complete = number_rows(&table, items, stride, width, n_rows, out)
-    free(table.slots)
+    try:
+        if column.descr.kind == b"T":
+            complete = number_strings(&table, column, out)
+            done = n_rows
+        while complete and done < n_rows:
+            count = min(n_rows - done, <Py_ssize_t>ROWS_BETWEEN_SIGNAL_CHECKS)
+            with nogil:
+                complete = number_run(&table, items + done * stride, stride, width, count, out + done)
+            done += count
+            PyErr_CheckSignals()
+    finally:
+        free(table.slots)
     if not complete:
         raise MemoryError
     return numbers, first_rows_of(out, table.count)
@@ -261,6 +274,8 @@ def number_objects(column):
     cdef Table texts = new_table(n_rows)
     try:
         for row in range(n_rows):
+            if row & (ROWS_BETWEEN_SIGNAL_CHECKS - 1) == 0:
+                PyErr_CheckSignals()
             if is_list:
                 value = (<list>column)[row]
             else:

@@ -1,7 +1,7 @@
 """Class labels, as users hold them, turned into sorted classes and integer codes."""
 
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -11,6 +11,8 @@ from cknn._inputs._distinct import first_not_whole, number_items, number_objects
 
 _FAMILY_OF_KIND = {"U": "string", "T": "string", "S": "bytes", "M": "date", "m": "duration"}
 _SHORT_COLUMN = 4096  # up to here, an object for each row costs less than asking for codes
+_LONGEST_FIXED_TEXT = 256  # fixed-width text pads every row to the longest label
+_MANY_CLASSES = 256  # from here, placing a few classes among the others beats encoding all of them again
 _PLAIN_POLARS_TYPES = {"Boolean", "Float32", "Float64"} | {
     f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
 }
@@ -57,6 +59,8 @@ def merge_classes(
     if family_of(a) != family_of(b):
         first, second = a[:1].tolist()[0], b[:1].tolist()[0]
         _refuse_mix(family_of(a), family_of(b), f"{names[0]} holds {first!r} and {names[1]} holds {second!r}")
+    if len(a) >= max(_MANY_CLASSES, 4 * len(b)) and a.dtype.kind == b.dtype.kind != "T":
+        return _insert_classes(a.astype(np.result_type(a, b), copy=False), b)
     both = np.concatenate((a, b))
     if both.dtype.kind == "f" and a.dtype != b.dtype:
         # NumPy joins int64 with uint64 or with floats as float64, which rounds large integers.
@@ -65,6 +69,17 @@ def merge_classes(
             both = _array_of(exact)
     classes, codes = encode_labels(both)
     return classes, codes[: len(a)], codes[len(a) :]
+
+
+def _insert_classes(many: np.ndarray, few: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`merge_classes` by binary search, so that appending a batch does not sort the old classes again."""
+    places = many.searchsorted(few)
+    is_new = many.take(places, mode="clip") != few
+    if not is_new.any():
+        return many, np.arange(len(many), dtype=np.int32), places.astype(np.int32)
+    merged = np.insert(many, places[is_new], few[is_new])
+    places += is_new.cumsum() - is_new
+    return merged, np.delete(np.arange(len(merged), dtype=np.int32), places[is_new]), places.astype(np.int32)
 
 
 def family_of(classes: np.ndarray) -> str:
@@ -102,7 +117,7 @@ def _distinct_values(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     y = plain_array(y)
     if type(y) is np.ndarray:
         return _from_array(y, name)
-    if y is None or isinstance(y, str | bytes | Set | Mapping):
+    if y is None or isinstance(y, str | bytes | Set | Mapping | Iterator | ValuesView):
         raise ValueError(
             f"{name} should be a 1d array of labels. Expected array-like (array or non-string sequence), "
             f"got {type(y).__name__}."
@@ -181,6 +196,8 @@ def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     if column.null_count():
         _refuse(None, column.is_null().arg_true()[0], name)
+    if column.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such types.
+        return _from_list(column.to_list(), name)
     codes = _codes_of(column)
     if codes is None:
         return _from_array(column.to_numpy(), name)
@@ -214,7 +231,9 @@ def _codes_of(column: Any) -> np.ndarray | None:
 
 
 def _array_of(values: list) -> np.ndarray:
-    """Values in NumPy's own dtype for them, or as objects if that would change one."""
+    """Values in NumPy's own dtype for them, or as objects if that would change one or waste much memory."""
+    if values and isinstance(values[0], str | bytes) and max(map(len, values)) > _LONGEST_FIXED_TEXT:
+        return np.array(values, dtype=object)
     array = np.array(values)
     return array if array.tolist() == values else np.array(values, dtype=object)
 

@@ -140,3 +140,41 @@ def test_weights_become_float64(weights):
 def test_bad_weights_are_refused(weights, message):
     with pytest.raises(ValueError, match=message):
         as_weights(weights, 2)
+
+
+@pytest.mark.parametrize("few", [[4, 500], [-3, -1, 4, 5, 7, 8, 99_998, 99_999]], ids=["known", "new"])
+@pytest.mark.parametrize(
+    "form",
+    [np.int64, np.float32, "M8[s]", str, bytes, object, "T"],
+    ids=lambda form: np.dtype(form).kind,
+)
+def test_a_few_classes_merge_into_many(form, few):
+    a, b = (np.unique(np.array(values).astype(form)) for values in (np.arange(0, 2000, 2), few))
+    if form in (str, bytes):
+        a, b = np.array(a.tolist()), np.array(b.tolist())  # each as narrow as it can be
+    classes, from_a, from_b = merge_classes(a, b)
+    assert_array_equal(classes, np.union1d(a, b), strict=True)
+    assert_array_equal(classes[from_a], a)
+    assert_array_equal(classes[from_b], b)
+
+
+def test_one_long_text_in_a_list_does_not_widen_every_label():
+    classes, _ = encode_labels(["b", "a" * 10_000])
+    assert_array_equal(classes, np.array(["a" * 10_000, "b"], object), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "i8", "U2", object])
+def test_a_long_column_is_encoded_across_its_runs(dtype):
+    y = (np.arange(600_000) // 7001).astype(dtype)[::-1]
+    assert_encoded_as_by_unique(y, y.astype(int) if dtype is object else y)
+
+
+def test_128_bit_labels_are_exact():
+    pl = pytest.importorskip("polars")
+    assert encode_labels(pl.Series([2**70 + 1, 2**70], dtype=pl.Int128))[0].tolist() == [2**70, 2**70 + 1]
+
+
+@pytest.mark.parametrize("y", [iter([0, 1]), {0: 0}.values()], ids=["iterator", "view"])
+def test_what_is_no_sequence_is_refused_by_its_type(y):
+    with pytest.raises(ValueError, match=f"got {type(y).__name__}"):
+        encode_labels(y)
