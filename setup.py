@@ -39,7 +39,7 @@ COMMON_FLAGS = {
         "-fno-strict-aliasing",
     ],
     # C11 mode brings the standard preprocessor, which simd.h needs.
-    "msvc": ["/O2", "/fp:precise", "/std:c11"],
+    "msvc": ["/O2", "/fp:precise", "/std:c11", "/D_USE_MATH_DEFINES"],
 }
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
 AVX512_FLAGS = [*AVX2_FLAGS, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni"))]
@@ -94,7 +94,8 @@ def compiler_flags(family: str, level: str | None) -> list[str]:
     if FOR_X86 and FOR_ARM:
         level_flags = [word for flag in level_flags for word in ("-Xarch_x86_64", flag)]
     # The interpreter's own flags ask for debug information, which is slow to make and larger than the code.
-    debug_flags = ["-g0"] if family == "unix" and "-g" not in os.environ.get("CFLAGS", "").split() else []
+    is_debugged = any(flag.startswith("-g") for flag in os.environ.get("CFLAGS", "").split())
+    debug_flags = ["-g0"] if family == "unix" and not is_debugged else []
     return COMMON_FLAGS[family] + level_flags + debug_flags
 
 
