@@ -31,7 +31,7 @@ PROBED_NEIGHBOURS = 8
 ROWS_PER_EXPECTED_QUERY = 10
 
 
-class Probe(NamedTuple):
+class Trial(NamedTuple):
     tree_nanoseconds: float
     dimension: float
     kth_distances: np.ndarray
@@ -71,29 +71,29 @@ def _cheaper_search(
     """The algorithm, and what a query should cost with it."""
     n_rows, width = table.shape
     try:
-        probe = _probe(builder, table, k)
+        trial = _try_tree(builder, table, k)
     except RefusedValueError:
         return "brute", None  # Building on the whole table will name the value by its true row.
-    tree_build = n_rows * width * math.log2(n_rows / 64) * probe.lane_bytes / 16
+    tree_build = n_rows * width * math.log2(n_rows / 64) * trial.lane_bytes / 16
     scan_build = n_rows * 0.3 * width
-    scan_query = _plain_scan_nanoseconds(builder.metric, n_rows, None, probe.lane_bytes)
+    scan_query = _plain_scan_nanoseconds(builder.metric, n_rows, None, trial.lane_bytes)
     if calibration is not None:
         scan_build += n_rows * (20 + 0.6 * width)
-        filtering = _plain_scan_nanoseconds(builder.metric, n_rows, calibration, probe.lane_bytes)
+        filtering = _plain_scan_nanoseconds(builder.metric, n_rows, calibration, trial.lane_bytes)
         if calibration.axes is not None:
             scan_build += n_rows * 55
-            filtering = min(filtering, 900 + probe.tree_nanoseconds / 5)
+            filtering = min(filtering, 900 + trial.tree_nanoseconds / 5)
         # The filter passes every row within its error of the k-th distance.
         with np.errstate(all="ignore"):
             widening = np.where(
-                probe.kth_distances > 0, 2 * calibration.typical_error / probe.kth_distances, 0
+                trial.kth_distances > 0, 2 * calibration.typical_error / trial.kth_distances, 0
             )
-            passed = k * (1 + widening) ** probe.dimension
-        verifying = np.fmin(np.fmax(passed, probe.copies) * (20 + width / 5), 1.5 * scan_query)
+            passed = k * (1 + widening) ** trial.dimension
+        verifying = np.fmin(np.fmax(passed, trial.copies) * (20 + width / 5), 1.5 * scan_query)
         scan_query = filtering + verifying.mean()
     n_queries = max(n_rows / ROWS_PER_EXPECTED_QUERY, 1000)
-    if tree_build + n_queries * (probe.tree_nanoseconds + 20 * k) < scan_build + n_queries * scan_query:
-        return "kd_tree", probe.tree_nanoseconds
+    if tree_build + n_queries * (trial.tree_nanoseconds + 20 * k) < scan_build + n_queries * scan_query:
+        return "kd_tree", trial.tree_nanoseconds
     return "brute", scan_query
 
 
@@ -110,7 +110,7 @@ def _plain_scan_nanoseconds(
     return 600 + n_rows * per_row
 
 
-def _probe(builder: Builder, table: Table, k: int) -> Probe:
+def _try_tree(builder: Builder, table: Table, k: int) -> Trial:
     n_rows, width = table.shape
     n_sampled = min(max(n_rows // 24, 400), 16384, max((1 << 20) // width, 200))
     sample = sample_rows(table, n_sampled + PROBES)
@@ -133,4 +133,4 @@ def _probe(builder: Builder, table: Table, k: int) -> Probe:
     copies = growth * (distances == 0).sum(axis=1)
     lane_bytes = tree.columns.itemsize
     per_work = (0.3 + lane_bytes / 6) * (3 if builder.metric.norm == "powers" else 1)
-    return Probe(work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, copies, lane_bytes)
+    return Trial(work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, copies, lane_bytes)

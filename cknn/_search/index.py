@@ -12,6 +12,7 @@ from cknn._search.levels import current_level
 from cknn._search.metric import Metric
 from cknn._search.parts import Segment, TreeSegment
 from cknn._search.radius import RadiusLists
+from cknn._search.refusals import RefusedValueError, refuse_values
 from cknn._search.searcher import Searcher
 from cknn._search.storage import Stack, Table
 from cknn._threads import spans
@@ -127,12 +128,15 @@ class Index:
         while kept and len(kept[-1]) < SEGMENT_RATIO * size and len(kept[-1]) + size <= LARGEST_SEGMENT:
             size += len(kept[-1])
             merged.insert(0, kept.pop())
-        if merged:
-            # Checked alone first, so that a bad value is named by its row in the new table.
-            builder.checked_copy(table)
-            table = Stack([*merged, table])[:]
         settings = self._settings._replace(algorithm=self.algorithm) if kept else self._settings
-        return Index((*kept, build_segment(builder, table, *settings)), self._settings)
+        try:
+            segment = build_segment(builder, Stack([*merged, table])[:] if merged else table, *settings)
+        except RefusedValueError:
+            pass
+        else:
+            return Index((*kept, segment), self._settings)
+        # The message must name the row in the new table, and not among the merged ones.
+        refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan)
 
     def rows(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The training rows in their order, read-only, in a type that holds them exactly."""

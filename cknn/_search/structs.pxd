@@ -164,7 +164,8 @@ cdef struct Panels:
 
 
 cdef struct Part:
-    # A run of training rows with one search structure. Searches name its rows by position.
+    # A segment as the kernels see it: a run of training rows with one search structure.
+    # Searches name its rows by position.
     Py_ssize_t first_row
     Matrix rows
     bint rows_in_leaf_order

@@ -13,7 +13,6 @@ from cknn._search.kernels.byte_tile cimport (
     sum_tile,
 )
 from cknn._search.kernels.codes cimport (
-    GROUP_BYTES,
     PANEL_HEADER_BYTES,
     PANEL_ROWS,
     coordinate_bytes,
@@ -37,9 +36,9 @@ from cknn._search.structs cimport (
     ABSOLUTES,
     FAN_OUT,
     LARGEST,
+    PARTY,
     SKETCH_WIDTH,
     SQUARES,
-    PARTY,
     Kernels,
     Node,
     Norm,
@@ -126,7 +125,7 @@ cdef inline int filter_panel(
                 sum_tile(norm, panel, n_groups, probes + item, 1, next_panel + fetched, sums[item])
                 item += 1
             # Each of the first few tiles fetches its share of the next panel.
-            fetched = min(fetched + 64 * n_groups, max(GROUP_BYTES - 64, 0) * n_groups)
+            fetched = min(fetched + 64 * n_groups, max(size - PANEL_HEADER_BYTES - 64 * n_groups, 0))
 
         # Hits are unpredictable, so they are gathered without branching and then handled in one loop.
         hits = 0
@@ -190,75 +189,102 @@ cdef inline unsigned way_home(const Node* node, const real* bounds) noexcept nog
     return <unsigned>(node.link[child] > 0) << child
 
 
+cdef struct Fork:
+    # A list of queries at one node of the outline.
+    Probe** probes
+    Py_ssize_t count
+    real* bounds  # from each query to each child
+    unsigned* ways  # the children that each query must still visit
+    real totals[FAN_OUT]  # of each child's bounds, or infinite if none must visit it
+
+
+cdef inline unsigned survey(Scan* scan, const Node* node, Errand errand, Fork* fork) noexcept nogil:
+    """Fill in the fork, and return the children that any query must visit."""
+    cdef Py_ssize_t item, child
+    cdef const real* sketch
+    cdef const real* bounds
+    cdef unsigned open_ways = 0
+    cdef LaneMetric metric
+    metric.width = SKETCH_WIDTH
+    metric.scales = NULL
+    for item in range(fork.count):
+        sketch = scan.scanners[fork.probes[item].scanner].sketch
+        bound_children(SQUARES, &metric, sketch, node, fork.bounds + item * FAN_OUT)
+    for child in range(FAN_OUT):
+        fork.totals[child] = 0
+    for item in range(fork.count):
+        bounds = fork.bounds + item * FAN_OUT
+        for child in range(FAN_OUT):
+            fork.totals[child] += bounds[child] * <real>1e-6  # scaled so that the sum stays finite
+        if errand == GO_HOME:
+            fork.ways[item] = way_home(node, bounds)
+        else:
+            fork.ways[item] = children_within(bounds, fork.probes[item].reach)
+            fork.ways[item] *= fork.probes[item].home != node
+        open_ways |= fork.ways[item]
+    for child in range(FAN_OUT):
+        if not open_ways >> child & 1:
+            fork.totals[child] = INFINITY
+    return open_ways
+
+
+cdef int scan_leaf(
+    Scan* scan, const Node* node, int child, int next_child, Probe** probes, Py_ssize_t count
+) except -1 nogil:
+    cdef Py_ssize_t number, last = (node.start[child] + node.count[child] - 1) // PANEL_ROWS
+    for number in range(node.start[child] // PANEL_ROWS, last):
+        scan_panel(scan, number, number + 1, probes, count)
+    return scan_panel(scan, last, node.start[next_child] // PANEL_ROWS, probes, count)
+
+
 cdef int descend(
     Scan* scan, const Node* node, Probe** probes, Py_ssize_t count, Errand errand
 ) except -1 nogil:
     """Take a list of queries through the outline, each child with those that can reach its box."""
     cdef char* frame = scan.stack
-    cdef real* bounds = <real*>carve(&scan.stack, count * FAN_OUT * sizeof(real))
     cdef Probe** chosen = <Probe**>carve(&scan.stack, count * sizeof(Probe*))
-    cdef unsigned* ways = <unsigned*>carve(&scan.stack, count * sizeof(unsigned))
-    cdef real totals[FAN_OUT]
-    cdef LaneMetric metric
-    cdef Py_ssize_t item, child, n_chosen, number, last
-    cdef const Node* inner
-    cdef unsigned open_ways = 0
-    cdef int link
+    cdef Fork fork
+    fork.probes = probes
+    fork.count = count
+    fork.bounds = <real*>carve(&scan.stack, count * FAN_OUT * sizeof(real))
+    fork.ways = <unsigned*>carve(&scan.stack, count * sizeof(unsigned))
     cdef bint is_home = errand == GO_HOME and node.start[node.n_children - 1] - node.start[0] < scan.home_size
     if is_home:
         errand = SEARCH_HOME
-    metric.width = SKETCH_WIDTH
-    metric.scales = NULL
-    for child in range(FAN_OUT):
-        totals[child] = 0
-    for item in range(count):
-        bound_children(
-            SQUARES, &metric, scan.scanners[probes[item].scanner].sketch, node, bounds + item * FAN_OUT
-        )
-    for item in range(count):
-        for child in range(FAN_OUT):
-            totals[child] += bounds[item * FAN_OUT + child] * <real>1e-6
-        if errand == GO_HOME:
-            ways[item] = way_home(node, bounds + item * FAN_OUT)
-        else:
-            ways[item] = children_within(bounds + item * FAN_OUT, probes[item].reach)
-            ways[item] *= probes[item].home != node
-        open_ways |= ways[item]
-    for child in range(FAN_OUT):
-        totals[child] = totals[child] if open_ways >> child & 1 else INFINITY
 
-    child = nearest_child(totals)
+    cdef unsigned open_ways = survey(scan, node, errand, &fork)
+    cdef int child, next_child = nearest_child(fork.totals)
+    cdef Py_ssize_t item, n_chosen
     while open_ways:
+        child = next_child
         open_ways ^= 1 << child
-        totals[child] = INFINITY
+        fork.totals[child] = INFINITY
+        next_child = nearest_child(fork.totals)
         n_chosen = 0
         for item in range(count):
             chosen[n_chosen] = probes[item]
-            n_chosen += ways[item] >> child & 1
-        link, number = node.link[child], node.start[child] // PANEL_ROWS
-        last = (node.start[child] + node.count[child] - 1) // PANEL_ROWS
-        inner = child_node(scan.part.panels.outline, node, child)
-        child = nearest_child(totals)
-        if n_chosen and link > 0:
-            descend(scan, inner, chosen, n_chosen, errand)
+            n_chosen += fork.ways[item] >> child & 1
+        if n_chosen and node.link[child] > 0:
+            descend(scan, child_node(scan.part.panels.outline, node, child), chosen, n_chosen, errand)
         elif n_chosen:
-            for number in range(number, last + 1):
-                scan_panel(
-                    scan,
-                    number,
-                    number + 1 if number < last else node.start[child] // PANEL_ROWS,
-                    chosen,
-                    n_chosen,
-                )
-        if errand == SEARCH_HOME or (link > 0 and errand == SEARCH_REST):
+            scan_leaf(scan, node, child, next_child, chosen, n_chosen)
+        if errand == SEARCH_HOME or (errand == SEARCH_REST and node.link[child] > 0):
             # The limits have had time to fall.
             for item in range(count):
-                ways[item] &= children_within(bounds + item * FAN_OUT, probes[item].reach)
+                fork.ways[item] &= children_within(fork.bounds + item * FAN_OUT, probes[item].reach)
     if is_home:
         for item in range(count):
             probes[item].home = node
     scan.stack = frame
     return 0
+
+
+cdef inline void start_scanner(Scan* scan, Scanner* scanner, Query* query, bint guessing) noexcept nogil:
+    begin(scan.workspace.distance, &scanner.shortlist, query, guessing)
+    scanner.wasted = 0
+    scanner.probe.home = NULL
+    scanner.probe.reach = 0
+    aim(scan.workspace.distance.norm, scanner)
 
 
 cdef Py_ssize_t conclude_all(Scan* scan, Scanner** scanners, Py_ssize_t count, Probe** again) except -1 nogil:
@@ -334,14 +360,6 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
             queries[item] = abandoned[item]
         workspace.kernels.lanes[part.float32_lanes].scan(workspace, part, queries, n_abandoned)
     return 0
-
-
-cdef inline void start_scanner(Scan* scan, Scanner* scanner, Query* query, bint guessing) noexcept nogil:
-    begin(scan.workspace.distance, &scanner.shortlist, query, guessing)
-    scanner.wasted = 0
-    scanner.probe.home = NULL
-    scanner.probe.reach = 0
-    aim(scan.workspace.distance.norm, scanner)
 
 
 def install(size_t kernels):

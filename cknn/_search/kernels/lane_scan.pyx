@@ -177,7 +177,9 @@ cdef int scan_part(
         return 0
 
     cdef Py_ssize_t capacity = min(3 * queries[0].nearest.k, part.rows.n_rows) + 128
-    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + point_bytes + shortlist_bytes(capacity, PANEL_ROWS)
+    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + point_bytes + shortlist_bytes(
+        capacity, PANEL_ROWS
+    )
     cdef char* memory = reserve(
         &workspace.search, whole_lines(panel_bytes) + point_bytes + count * (scanner_bytes + 64)
     )

@@ -31,10 +31,10 @@ from cknn._search.structs cimport (
     COSINE,
     HAMMING,
     HAVERSINE,
+    PARTY,
     POWERS,
     SQEUCLIDEAN,
     SQUARES,
-    PARTY,
     Distance,
     Nearest,
     Norm,
@@ -190,7 +190,9 @@ cdef inline int verify_all(Workspace* workspace, const Part* part, Shortlist* sh
         for item in range(done, stop):
             positions[count] = shortlist.positions[item]
             # On a page of ties, the row number alone rules most rows out.
-            count += not is_paging or nearest.floor_row < row_at(part, positions[count]) <= nearest.ceiling_row
+            count += not is_paging or nearest.floor_row < row_at(
+                part, positions[count]
+            ) <= nearest.ceiling_row
         verify(workspace, part, shortlist.query, positions, count)
         done = stop
     shortlist.n_verified += done
@@ -232,7 +234,10 @@ cdef inline bint is_loose(const Shortlist* shortlist) noexcept nogil:
 cdef inline bint confirm(Workspace* workspace, const Part* part, Shortlist* shortlist) except -1 nogil:
     """Once all is verified: False if the guess was too low, and the part must be searched again."""
     cdef Query* query = shortlist.query
-    if query.nearest.k:
+    if shortlist.guess == INFINITY:
+        refresh(workspace, &query.nearest)
+        return True
+    if not query.nearest.is_sorted:
         workspace.kernels.settle(workspace, &query.nearest)
     if true_radius(workspace.distance, query) * shortlist.gauge.unit <= shortlist.guess:
         return True
