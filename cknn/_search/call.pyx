@@ -32,7 +32,7 @@ cdef class Call:
     cdef int allocate_block(self, Py_ssize_t most_queries, Py_ssize_t k) except -1:
         cdef Py_ssize_t width = self.workspace.distance.n_features
         cdef Py_ssize_t row_bytes = whole_lines((width + 1) * sizeof(double))
-        cdef Py_ssize_t list_bytes = whole_lines((capacity_for(k) + LIST_PADDING) * sizeof(double)) if k else 0
+        cdef Py_ssize_t list_bytes = whole_lines((capacity_for(k) + LIST_PADDING) * sizeof(double)) * (k > 0)
         cdef Py_ssize_t fitting = BLOCK_BYTES // (3 * row_bytes + BYTES_PER_NEIGHBOUR * k)
         cdef Py_ssize_t item, capacity = max(min(most_queries, fitting), 1)
         # Blocks of equal size, so that the last is not a few queries that pay for a whole scan.
