@@ -42,10 +42,16 @@ def assert_same(ours, theirs):
         np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-12)
 
 
+def is_float32(value):
+    return isinstance(value, np.ndarray) and value.dtype == np.float32
+
+
 def assert_as_sklearn(name, *args, **options):
     """Returns both results, or None when both libraries refuse the input."""
+    # From version 1.10, scikit-learn sums in float32 if the scores are float32. cknn always sums in float64.
+    widened = [arg.astype("f8") if is_float32(arg) else arg for arg in args]
     try:
-        theirs, they_warn = call(getattr(sklearn_metrics, name), args, options)
+        theirs, they_warn = call(getattr(sklearn_metrics, name), widened, options)
     except (ValueError, NotImplementedError) as refusal:
         with pytest.raises(ValueError if isinstance(refusal, ValueError) else NotImplementedError):
             call(getattr(metrics, name), args, options)

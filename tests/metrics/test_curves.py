@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from label_kinds import KINDS, plain
 from numpy.testing import assert_allclose, assert_array_equal
-from score_oracle import assert_as_sklearn, draw_weights, generators
+from score_oracle import assert_as_sklearn, call, draw_weights, generators
 from sklearn.utils.fixes import parse_version
 
 from cknn import metrics
@@ -44,7 +44,8 @@ def test_curves_equal_sklearn(name, ranking, drop, pos_label):
     y, scores, weights = ranking
     options = {"sample_weight": weights, "drop_intermediate": drop, "pos_label": pos_label}
     ours, theirs = assert_as_sklearn(name, y, scores, **options)
-    assert_array_equal(ours[2], theirs[2], strict=True)
+    assert_array_equal(ours[2], theirs[2])
+    assert ours[2].dtype == call(getattr(sklearn.metrics, name), (y, scores), options)[0][2].dtype
 
 
 @newest_sklearn

@@ -74,6 +74,8 @@ def assert_same_answers(model, other, queries=QUERIES):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_comes_back_the_same(name, way, tmp_path):
+    if (name, way) == ("StringDType", "deepcopy") and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("early versions of NumPy crash on a deep copy of any StringDType array")
     model = MODELS[name]()
     restored = WAYS[way](model, tmp_path / "model")
     assert type(restored) is type(model)
