@@ -15,6 +15,10 @@ def _duplicates(rng, shape):
     return rng.normal(size=(7, shape[1]))[rng.integers(0, 7, shape[0])]
 
 
+def _one_common_row(rng, shape):
+    return np.where(rng.random((shape[0], 1)) < 0.5, 0, rng.normal(size=shape) * (rng.random(shape) < 0.3))
+
+
 def _offset(rng, shape):
     return rng.normal(size=shape) + 10.0 ** rng.integers(2, 10, shape[1])
 
@@ -66,6 +70,7 @@ KINDS = {
         _normal,
         _ties,
         _duplicates,
+        _one_common_row,
         _offset,
         _outliers,
         _heavy_tails,

@@ -1,6 +1,6 @@
 """The index that estimators hold: an immutable list of segments, and the searches over it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from cknn._search.parts import Segment, TreeSegment
 from cknn._search.radius import RadiusLists
 from cknn._search.refusals import RefusedValueError, refuse_values
 from cknn._search.searcher import Searcher
-from cknn._search.storage import Stack, Table
+from cknn._search.storage import Table
 from cknn._threads import spans
 
 # Positions within a segment are 32-bit.
@@ -28,6 +28,29 @@ class Settings(NamedTuple):
     algorithm: str
     leaf_size: int | None
     n_neighbors: int
+
+
+class Stack:
+    """The rows of some segments and then of a table, as one table."""
+
+    def __init__(self, segments: Sequence[Segment], *tables: Table) -> None:
+        self.pieces: list[Segment | Table] = [*segments, *tables]
+        self.shape = (sum(piece.shape[0] for piece in self.pieces), self.pieces[0].shape[1])
+        self.dtype = np.result_type(*(piece.dtype for piece in self.pieces))
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self.shape[0])
+        block = rest = np.empty((stop - start, self.shape[1]), self.dtype)
+        for piece in self.pieces:
+            count = min(piece.shape[0] - start, len(rest))
+            if count > 0:
+                if isinstance(piece, Segment):
+                    piece.read_into(rest[:count], start)
+                else:
+                    rest[:count] = piece[start : start + count]
+                rest = rest[count:]
+            start = max(start - piece.shape[0], 0)
+        return block
 
 
 class Chunk:
@@ -123,14 +146,14 @@ class Index:
             raise ValueError("Rows cannot be appended to a precomputed distance matrix. Call fit instead.")
         kept = list(self._segments)
         builder = Builder(kept[0].level, self.metric, threads)
-        merged: list[Table] = []
+        merged: list[Segment] = []
         size = table.shape[0]
         while kept and len(kept[-1]) < SEGMENT_RATIO * size and len(kept[-1]) + size <= LARGEST_SEGMENT:
             size += len(kept[-1])
             merged.insert(0, kept.pop())
         settings = self._settings._replace(algorithm=self.algorithm) if kept else self._settings
         try:
-            segment = build_segment(builder, Stack([*merged, table])[:] if merged else table, *settings)
+            segment = build_segment(builder, Stack(merged, table)[:] if merged else table, *settings)
         except RefusedValueError:
             pass
         else:
@@ -139,10 +162,8 @@ class Index:
         refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan)
 
     def rows(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """The training rows in their order, read-only, in a type that holds them exactly."""
-        rows = Stack(self._segments)[start:stop].view()
-        rows.flags.writeable = False
-        return rows
+        """A copy of the training rows in their order, in a type that holds them exactly."""
+        return Stack(self._segments)[start:stop]
 
     def _schedule(self, table: Table | None, k: int, threads: int, progress: Progress | None) -> Schedule:
         queries = Stack(self._segments) if table is None else table

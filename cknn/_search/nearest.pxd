@@ -6,7 +6,7 @@ from cpython.mem cimport PyMem_RawRealloc
 from libc.math cimport INFINITY
 
 from cknn._search.structs cimport Nearest, Part, Query, Workspace
-from cknn._search.workspace cimport lists_too_long, out_of_memory
+from cknn._search.workspace cimport lists_too_long, out_of_memory, spend
 
 
 cdef enum:
@@ -141,3 +141,24 @@ cdef inline int verify_range(
         verify(workspace, part, query, positions, count)
         start += count
     return refresh(workspace, &query.nearest)
+
+
+cdef inline int offer_copies(
+    Workspace* workspace, const Part* part, Query* query, Py_ssize_t start, Py_ssize_t stop
+) except -1 nogil:
+    """Offer a range of identical rows. They share a distance and ascend, so about k of them will do."""
+    cdef double distances[VERIFY_BATCH]
+    cdef Py_ssize_t rows[VERIFY_BATCH]
+    cdef Py_ssize_t item, count, batch = query.nearest.k
+    workspace.kernels.measure(workspace, part, query, &start, 1, distances, rows)
+    while start < stop and not is_too_far(&query.nearest, distances[0], row_at(part, start)):
+        count = min(stop - start, batch if 0 < batch < VERIFY_BATCH else VERIFY_BATCH)
+        for item in range(count):
+            distances[item] = distances[0]
+            rows[item] = row_at(part, start + item)
+        offer_many(workspace, &query.nearest, distances, rows, count)
+        refresh(workspace, &query.nearest)
+        spend(workspace, count)
+        start += count
+        batch = min(2 * batch, <Py_ssize_t>VERIFY_BATCH)
+    return 0

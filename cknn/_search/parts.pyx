@@ -15,7 +15,6 @@ from cknn._search.structs cimport (
     NO_NORM,
     PARTY,
     SKETCH_WIDTH,
-    SMALLEST_LEAF,
     LaneKernels,
     Matrix,
     Node,
@@ -27,7 +26,7 @@ from cknn._search.workspace cimport close_workspace, open_workspace
 
 cnp.import_array()
 
-LAYOUT = {"fan_out": FAN_OUT, "sketch_width": SKETCH_WIDTH, "smallest_leaf": SMALLEST_LEAF}
+LAYOUT = {"fan_out": FAN_OUT, "sketch_width": SKETCH_WIDTH}
 
 
 cdef class Session:
@@ -89,20 +88,21 @@ cdef class Segment:
     def dtype(self):
         return self.rows.dtype
 
-    def __getitem__(self, slice span):
-        """A run of rows, in the order that they came in."""
-        cdef Py_ssize_t start, stop
-        start, stop, _ = span.indices(len(self))
+    def read_into(self, cnp.ndarray out, Py_ssize_t start):
+        """Fill a contiguous array with the rows from `start`, in the order that they came in."""
+        cdef Py_ssize_t stop = start + len(out)
         if not self.part.rows_in_leaf_order:
-            return self.rows[start:stop]
-        found = np.empty((stop - start, self.part.rows.n_columns), self.rows.dtype)
-        cdef char* out = <char*>cnp.PyArray_DATA(found)
+            out[:] = self.rows[start:stop]
+            return
+        cdef cnp.ndarray found = out if out.dtype == self.rows.dtype else np.empty_like(out, self.rows.dtype)
+        cdef char* values = <char*>cnp.PyArray_DATA(found)
         with nogil:
             if self.part.float32_lanes:
-                restore_order(&self.part, start, stop, <float*>out)
+                restore_order(&self.part, start, stop, <float*>values)
             else:
-                restore_order(&self.part, start, stop, <double*>out)
-        return found
+                restore_order(&self.part, start, stop, <double*>values)
+        if found is not out:
+            out[:] = found
 
 
 ctypedef fused lane_type:
@@ -241,17 +241,19 @@ cdef class ScanSegment(Segment):
         with nogil:
             self.level.kernels.sketch(&session.workspace, &self.part.panels, &matrix, &sketches)
 
-    def use_panels(self, cnp.ndarray panels, TreeSegment outline):
-        """Search through these panels, once they are packed, in the outline's order if there is one."""
-        self.kept_alive.append(panels)
+    def use_panels(self, cnp.ndarray panels, cnp.ndarray order, cnp.ndarray boundaries, TreeSegment outline):
+        """Search through these panels, once they are packed. `order` is the row at each position."""
+        self.kept_alive += [panels, order, boundaries]
+        self.part.row_numbers = <const int32_t*>vector_data(order, cnp.NPY_INT32, len(self))
         self.part.panels.data = <char*>cnp.PyArray_DATA(panels)
+        self.part.panels.boundaries = <const Py_ssize_t*>vector_data(boundaries, cnp.NPY_INTP, 1)
+        self.part.panels.n_runs = len(boundaries) - 1
         self.search = self.level.kernels.byte_scan
         if outline is not None:
             # Only the boxes are searched, so the sketches themselves can go.
-            outline.columns = outline.rows = None
+            outline.columns = outline.rows = outline.row_numbers = None
             self.outline = outline
             self.part.panels.outline = &outline.part.tree
-            self.part.row_numbers = outline.part.row_numbers
 
     def pack(self, Py_ssize_t start, Py_ssize_t stop, Cancellation cancellation):
         cdef Session session = Session(self.level, self.metric, cancellation)

@@ -9,7 +9,7 @@ from cknn._search.ordering import scatter_lists
 from cknn._search.searcher import Searcher
 from cknn._search.workspace import ListsTooLong
 
-# A batch's lists are held apart until it ends. It aims at this many pairs a thread, and gives up at twice that.
+# A batch's lists are held apart until it ends. It aims at this many pairs a thread, and stops at twice.
 PAIRS_PER_THREAD = 1 << 19
 
 

@@ -1,7 +1,6 @@
 """Tables in, and arrays that the kernels can read out."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,24 +54,3 @@ def sample_rows(table: Table, count: int) -> np.ndarray:
     run = -(-len(numbers) // 16)
     runs = np.concatenate([table[start : start + run] for start in numbers[:16]])
     return sample_rows(runs, count)
-
-
-class Stack:
-    """The rows of several tables or segments, one after another."""
-
-    def __init__(self, pieces: Sequence[Table]) -> None:
-        self.pieces = pieces
-        self.shape = (sum(piece.shape[0] for piece in pieces), pieces[0].shape[1])
-        self.dtype = np.result_type(*(piece.dtype for piece in pieces))
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        start, stop, _ = rows.indices(self.shape[0])
-        blocks = []
-        for piece in self.pieces:
-            if start < piece.shape[0] and stop > 0:
-                blocks.append(piece[max(start, 0) : min(stop, piece.shape[0])])
-            start -= piece.shape[0]
-            stop -= piece.shape[0]
-        if len(blocks) == 1:
-            return blocks[0]
-        return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *blocks])

@@ -6,7 +6,6 @@ cdef enum:
     # Every array that is read a vector at a time has this many spare elements at its end.
     PADDING = 64
     FAN_OUT = 16
-    SMALLEST_LEAF = 4
     SKETCH_WIDTH = 8
     PARTY = 32  # how many queries take each step of a search together
 
@@ -154,6 +153,9 @@ cdef struct Tree:
 #   | steps | offsets | errors | columns 0-3 of each row | columns 4-7 of each row | ...
 cdef struct Panels:
     char* data
+    # The panels end at the first of these positions. Runs of identical rows lie between the rest.
+    const Py_ssize_t* boundaries
+    Py_ssize_t n_runs
     const double* centre
     const double* scales
     double unit  # a distance between coded points, per unit of distance between points

@@ -56,8 +56,8 @@ def grow_tree(builder: Builder, tree: TreeSegment) -> TreeSegment:
         numbers[span] = np.arange(span.start, span.stop, dtype=numbers.dtype)
 
     def grow(span: slice) -> np.ndarray:
-        # A node has more than half of its children, and memory that is never written costs nothing.
-        most_nodes = (span.stop - span.start) // (LAYOUT["smallest_leaf"] * LAYOUT["fan_out"] // 2) + 2
+        # Leaves average over two rows and nodes over eight children. Memory never written costs nothing.
+        most_nodes = (span.stop - span.start) // 16 + 2
         nodes = np.empty((most_nodes, tree.node_bytes), np.uint8)
         return tree.grow(numbers, span.start, span.stop, nodes, builder.cancellation)
 

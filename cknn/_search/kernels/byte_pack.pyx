@@ -71,7 +71,7 @@ cdef void centre_row(
 cdef inline void encode_row(
     const Distance* distance, real* coordinates, uint8_t* codes, real* step
 ) noexcept nogil:
-    """The scan computes offset - gain * step * (its byte sum), so each norm sets those to suit."""
+    """Write a row's three numbers, for `scaled_sums`. With a shared step, the first is the excess."""
     cdef real* offset = step + PANEL_ROWS
     cdef real* error = offset + PANEL_ROWS
     cdef Coded coded
@@ -81,7 +81,7 @@ cdef inline void encode_row(
         offset[0] = coded.coded_squares * (1 - float_rounding(distance)) - coded.error * coded.error
     else:
         encode(distance.norm, distance.point_width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
-        step[0] = 1
+        step[0] = coded.excess
         offset[0] = coded.code_sum if distance.norm == ABSOLUTES else 0
     error[0] = coded.error
 
@@ -134,7 +134,7 @@ cdef int pack(Workspace* workspace, const Part* part, Py_ssize_t start, Py_ssize
     set_up(workspace, &bench)
     for number in range(start, stop):
         panel = part.panels.data + number * size
-        n_rows = min(part.rows.n_rows - number * PANEL_ROWS, <Py_ssize_t>PANEL_ROWS)
+        n_rows = min(part.panels.boundaries[0] - number * PANEL_ROWS, <Py_ssize_t>PANEL_ROWS)
         if n_rows < PANEL_ROWS:
             memset(panel, 0, size)
             for lane in range(n_rows, PANEL_ROWS):

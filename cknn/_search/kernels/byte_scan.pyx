@@ -31,7 +31,7 @@ from cknn._search.kernels.shortlist cimport (
     verify_survivors,
 )
 from cknn._search.kernels.simd cimport TILE_QUERIES, TILE_VECTORS, lowest_bit, prefetch, real, vec
-from cknn._search.nearest cimport forget
+from cknn._search.nearest cimport forget, offer_copies
 from cknn._search.structs cimport (
     ABSOLUTES,
     FAN_OUT,
@@ -157,7 +157,7 @@ cdef int scan_panel(
 
 
 cdef int scan_all_panels(Scan* scan, Probe** probes, Py_ssize_t count) except -1 nogil:
-    cdef Py_ssize_t n_panels = (scan.part.rows.n_rows + PANEL_ROWS - 1) // PANEL_ROWS
+    cdef Py_ssize_t n_panels = (scan.part.panels.boundaries[0] + PANEL_ROWS - 1) // PANEL_ROWS
     cdef Py_ssize_t step = scattering_step(n_panels) % n_panels, number = 0, next_number
     cdef Py_ssize_t item, n_abandoned = scan.n_abandoned
     for _ in range(n_panels):
@@ -279,12 +279,17 @@ cdef int descend(
     return 0
 
 
-cdef inline void start_scanner(Scan* scan, Scanner* scanner, Query* query, bint guessing) noexcept nogil:
+cdef int start_scanner(Scan* scan, Scanner* scanner, Query* query, bint guessing) except -1 nogil:
+    cdef const Py_ssize_t* boundaries = scan.part.panels.boundaries
+    cdef Py_ssize_t run
+    for run in range(scan.part.panels.n_runs):
+        offer_copies(scan.workspace, scan.part, query, boundaries[run], boundaries[run + 1])
     begin(scan.workspace.distance, &scanner.shortlist, query, guessing)
     scanner.wasted = 0
     scanner.probe.home = NULL
     scanner.probe.reach = 0
     aim(scan.workspace.distance.norm, scanner)
+    return 0
 
 
 cdef Py_ssize_t conclude_all(Scan* scan, Scanner** scanners, Py_ssize_t count, Probe** again) except -1 nogil:

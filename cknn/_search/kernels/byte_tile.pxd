@@ -7,6 +7,9 @@
 #   absolutes   |q' - x'|   = (sum of q's codes) + (sum of x's codes) - 2 (sum of minima)
 #   largest     |q' - x'|   = the largest gap
 #
+# Clamping keeps order, so in each column the gap is the clamped gap plus the gap between what was cut
+# off. For absolutes, the difference between the two points' total excess may therefore be added.
+#
 # A query far from the data has a large error, but only its part along x' matters. Such a query uses
 #
 #   |q - x'|^2 >= |q|^2 + |x'|^2 - 2 q'.x' - 2 e(q) |x'|,   where |x'| <= LENGTH_PER_ERROR * e(x).
@@ -49,6 +52,7 @@ from cknn._search.kernels.simd cimport (
     ivec,
     prefetch,
     real,
+    v_abs,
     v_add,
     v_at_most,
     v_compress,
@@ -72,6 +76,7 @@ cdef struct Probe:
     real minus_gain
     real minus_error_weight
     real threshold
+    real excess
     real reach  # the limit on squared distances between sketches
     int32_t scanner
     const Node* home
@@ -110,6 +115,7 @@ cdef inline void prepare_scanner(
     if distance.norm != SQUARES:
         encode(distance.norm, width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
         probe.first_sum = 0
+        probe.excess = coded.excess
         probe.minus_gain = -2 if distance.norm == ABSOLUTES else 1
         scanner.offset = coded.code_sum if distance.norm == ABSOLUTES else 0
         scanner.error = coded.error
@@ -183,10 +189,13 @@ cdef inline void sum_tile(
 cdef inline vec scaled_sums(
     Norm norm, const char* panel, const Probe* probe, const vec* sums, Py_ssize_t vector
 ) noexcept nogil:
-    """offset - gain * step * sum, for one vector of rows."""
+    """For one vector of rows, the distance between codes, less the query's offset."""
     cdef const real* steps = <const real*>panel + vector * LANES
     cdef vec value = v_mul(sums[vector], v_load(steps)) if norm == SQUARES else sums[vector]
-    return v_fma(value, v_splat(probe.minus_gain), v_load(steps + PANEL_ROWS))
+    value = v_fma(value, v_splat(probe.minus_gain), v_load(steps + PANEL_ROWS))
+    if norm == ABSOLUTES:
+        value = v_add(value, v_abs(v_sub(v_load(steps), v_splat(probe.excess))))
+    return value
 
 
 cdef inline vec row_errors(const char* panel, Py_ssize_t vector) noexcept nogil:
@@ -210,7 +219,7 @@ cdef inline void shortlist_hit(
 ) noexcept nogil:
     cdef Shortlist* shortlist = &scanner.shortlist
     cdef Py_ssize_t vector, size = shortlist.size
-    cdef vec errors, estimates, bounds
+    cdef vec errors, estimates, bounds, shared
     cdef unsigned mask
     for vector in range(TILE_VECTORS):
         errors = row_errors(panel, vector)
@@ -225,6 +234,10 @@ cdef inline void shortlist_hit(
         bounds = v_sub(bounds, v_add(errors, v_splat(scanner.error)))
         mask = v_at_most(bounds, v_splat(shortlist.limit))
         estimates = v_fma(v_sub(estimates, bounds), v_splat(scanner.caution), estimates)
+        if norm == ABSOLUTES:
+            # Two points' excesses mostly lie in different columns, and then add up.
+            shared = v_min(v_load(<const real*>panel + vector * LANES), v_splat(scanner.probe.excess))
+            estimates = v_fma(shared, v_splat(2), estimates)
         v_store(shortlist.estimates + size, v_compress(estimates, mask))
         add(shortlist, size, bounds, mask, first_position + vector * LANES)
         size += count_bits(mask)

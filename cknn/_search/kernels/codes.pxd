@@ -3,7 +3,8 @@
 # 1. Centre it, scale it and clamp it, in double, then round it to float. Clamping moves no two points
 #    apart, so a lower bound between the results is a lower bound between the points.
 # 2. Round each coordinate to a code times a step, and measure the error, in the distance's own norm.
-#    For squares each point has its own step, so an outlier blurs only itself. Other norms share one.
+#    For squares each point has its own step, so an outlier blurs only itself. Other norms share one,
+#    clamp again to the codes' range, and record the excess that this cut off.
 # 3. Optionally, project it on a few orthonormal axes: its sketch.
 from libc.math cimport sqrtf
 from libc.stdint cimport uint8_t
@@ -19,10 +20,12 @@ from cknn._search.kernels.simd cimport (
     v_greatest,
     v_load,
     v_max,
+    v_min,
     v_mul,
     v_round,
     v_splat,
     v_store,
+    v_sub,
     v_total,
     vec,
     vectors_for,
@@ -43,6 +46,7 @@ cdef enum:
 cdef struct Coded:
     double step
     double error
+    double excess
     double code_sum  # with the bias, over whole groups of four
     double squares  # of the point, and of what its codes stand for
     double coded_squares
@@ -68,7 +72,6 @@ cdef inline double float_rounding(const Distance* distance) noexcept nogil:
 cdef inline void centre_point(
     const Distance* distance, const Panels* panels, const stored* point, real* coordinates
 ) noexcept nogil:
-    cdef double limit = 1e15 if distance.norm == SQUARES else LARGEST_CODE
     cdef double scaled
     cdef const double* centre = panels.centre
     cdef const double* scales = panels.scales
@@ -77,7 +80,7 @@ cdef inline void centre_point(
     for column in range(width):
         # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
         scaled = (0.5 * <double>point[column] - centre[column]) * scales[column]
-        coordinates[column] = min(max(scaled, -limit), limit)
+        coordinates[column] = min(max(scaled, -1e15), 1e15)
 
 
 cdef inline void encode(
@@ -93,10 +96,14 @@ cdef inline void encode(
         step = v_greatest(largest) / largest_code
 
     cdef vec per_step = v_splat(1 / step)
-    cdef vec errors = v_splat(0), code_sums = errors, squares = errors, code_squares = errors
+    cdef vec errors = v_splat(0), code_sums = errors, squares = errors, code_squares = errors, excess = errors
     cdef vec value, code, error
     for vector in range(n_vectors):
         value = v_load(coordinates + vector * LANES)
+        if norm != SQUARES:
+            code = v_min(v_max(value, v_splat(-largest_code)), v_splat(largest_code))
+            excess = v_add(excess, v_abs(v_sub(value, code)))
+            value = code
         code = v_round(v_mul(value, per_step))
         v_store(coordinates + vector * LANES, code)
         error = v_fma(code, v_splat(-step), value)
@@ -123,6 +130,8 @@ cdef inline void encode(
         # The second term covers rounding to float, here and in the scan's sums.
         coded.error *= 1.001
         coded.error += 4 * LARGEST_CODE * REAL_EPSILON * (width if norm == ABSOLUTES else 1)
+        coded.excess = v_total(excess) if norm == ABSOLUTES else 0
+        coded.error += coded.excess * (n_vectors + 32) * REAL_EPSILON
 
 
 cdef inline void project(

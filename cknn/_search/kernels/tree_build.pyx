@@ -28,7 +28,6 @@ from cknn._search.structs cimport (
     FAN_OUT,
     LEAF,
     PADDING,
-    SMALLEST_LEAF,
     Distance,
     Kernels,
     Node,
@@ -38,6 +37,7 @@ from cknn._search.structs cimport (
 from cknn._search.workspace cimport reserve, spend
 
 cdef enum:
+    SMALLEST_LEAF = 4
     MEDIAN_SAMPLE = 31
     BISECTIONS = 18
     # From here on ranges are halved as they lie, which bounds the depth on any input.
@@ -163,7 +163,8 @@ cdef Py_ssize_t split_range(Builder* builder, Py_ssize_t start, Py_ssize_t count
         n_left = mark_whole_leaves(builder, &cut, count, min(max(n_left, count // 4), count - count // 4))
     elif min(n_left, count - n_left) < count // 8 + SMALLEST_LEAF:
         n_left = mark_left(builder, cut.values, count, sample_median(&cut, count))
-        if min(n_left, count - n_left) < SMALLEST_LEAF:
+        # A large range may shed a few rows, so that a stray cannot hide a run of duplicates.
+        if min(n_left, count - n_left) < (1 if count > 8 * DEEPEST_CHOSEN_SPLIT else SMALLEST_LEAF):
             # Boxes are measured from the points, so any split is a correct one.
             return count // 2
 

@@ -33,7 +33,7 @@ from cknn._search.kernels.simd cimport (
     vec,
 )
 from cknn._search.matrix cimport read_point
-from cknn._search.nearest cimport VERIFY_BATCH, is_too_far, offer_many, refresh, row_at, verify_range
+from cknn._search.nearest cimport offer_copies, verify_range
 from cknn._search.structs cimport (
     ABSOLUTES,
     DUPLICATES,
@@ -146,27 +146,13 @@ cdef inline int scan_leaf(
 
 
 cdef int offer_leaf(Party* party, Walker* walker, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
-    """Offer a leaf's rows with no filter. Duplicates share a distance and ascend, so k of them will do."""
+    """Offer a leaf's rows with no filter."""
     cdef Workspace* workspace = party.workspace
-    cdef Query* query = walker.shortlist.query
-    cdef double distances[VERIFY_BATCH]
-    cdef Py_ssize_t rows[VERIFY_BATCH]
-    cdef Py_ssize_t item, count, batch = query.nearest.k
     # Different rows can round to one point on the sphere.
-    if walker.node.link[walker.child] != DUPLICATES or workspace.distance.on_sphere:
-        verify_range(workspace, party.part, query, start, stop)
+    if walker.node.link[walker.child] == DUPLICATES and not workspace.distance.on_sphere:
+        offer_copies(workspace, party.part, walker.shortlist.query, start, stop)
     else:
-        workspace.kernels.measure(workspace, party.part, query, &start, 1, distances, rows)
-        while start < stop and not is_too_far(&query.nearest, distances[0], row_at(party.part, start)):
-            count = min(stop - start, batch if 0 < batch < VERIFY_BATCH else VERIFY_BATCH)
-            for item in range(count):
-                distances[item] = distances[0]
-                rows[item] = row_at(party.part, start + item)
-            offer_many(workspace, &query.nearest, distances, rows, count)
-            refresh(workspace, &query.nearest)
-            spend(workspace, count)
-            start += count
-            batch = min(2 * batch, <Py_ssize_t>VERIFY_BATCH)
+        verify_range(workspace, party.part, walker.shortlist.query, start, stop)
     update_limit(workspace.distance, &walker.shortlist)
     return 0
 
