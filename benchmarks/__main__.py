@@ -24,6 +24,7 @@ from benchmarks.workloads import Workload
 SUITES = {
     "main": "fit plus query on five typical shapes, against the fastest peer (the default)",
     "wide": "many kinds of data, sizes, widths, k, batches, dtypes and p, against the fastest peer",
+    "random": "workloads whose every setting is drawn from --seed, so that nothing can be tuned to them",
     "auto": 'the wide workloads with "auto" against each algorithm, and two threads against one',
     "features": "select_k, radius, vote options, distances, import, one row, partial_fit and Dask",
     "scores": "the classifier scores, printed only; python -m benchmarks.scores has more options",
@@ -81,7 +82,12 @@ def is_chosen(name: str, is_quick: bool, options: argparse.Namespace) -> bool:
 
 
 def chosen_workloads(suite: str, options: argparse.Namespace) -> Iterator[Workload]:
-    listed = workloads.MAIN if suite == "main" else workloads.WIDE + workloads.real_workloads(options.data)
+    if suite == "main":
+        listed = workloads.MAIN
+    elif suite == "random":
+        listed = workloads.random_workloads(options.seed)
+    else:
+        listed = workloads.WIDE + workloads.real_workloads(options.data)
     for workload in listed:
         if not is_chosen(workload.name, workload.quick, options):
             continue
@@ -149,7 +155,7 @@ def main() -> None:
                 options.json.write_text(json.dumps(record, indent=1))
         if results:
             print_results(results)
-        if results and suite in ("main", "wide"):
+        if results and suite in ("main", "wide", "random"):
             print_summary(results, workloads.GEOMETRIC_MEAN_TARGET if suite == "wide" else None)
 
 

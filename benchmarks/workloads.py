@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
@@ -85,6 +86,31 @@ def real_workloads(folder: Path | None) -> list[Workload]:
     return workloads
 
 
+def random_workloads(seed: int, count: int = 30) -> list[Workload]:
+    draw = random.Random(seed)
+    workloads: list[Workload] = []
+    while len(workloads) < count:
+        n_rows, width, n_queries = (
+            round(10 ** draw.uniform(*powers)) for powers in ((3, 6), (0, 3), (2.5, 4.7))
+        )
+        workload = Workload(
+            draw.choice(list(data.GENERATORS)),
+            n_rows,
+            width,
+            n_queries,
+            k=draw.choice([1, 3, 5, 10, 30, 200]),
+            dtype=draw.choice(["f4", "f4", "f8", "f8", "u1"]),
+            call=draw.choice(["kneighbors", "predict", "fit+kneighbors", "fit+predict_proba"]),
+            p=draw.choice([2, 2, 2, 2, 1, inf, 3]),
+            quick=len(workloads) < 8,
+        )
+        # Leave out what would take the peers many seconds.
+        pairs = n_rows * n_queries * (width if width > 5 else 0.1) * (20 if workload.p in (inf, 3) else 1)
+        if pairs < 1e10 and n_rows * width < 3e7:
+            workloads.append(workload)
+    return workloads
+
+
 MAIN = [
     replace(workload, dtype=dtype, call="fit+kneighbors", quick=dtype == "f4")
     for workload in (
@@ -124,6 +150,8 @@ WIDE = [
     Workload("normal", 100_000, 8, 100, call="fit"),
     Workload("normal", 1_000_000, 24, 500, call="fit+kneighbors"),
     Workload("uniform", 10_000_000, 3, 100_000, call="fit+kneighbors"),
+    Workload("normal", 30_000, 1536, 200, call="fit+kneighbors"),
+    Workload("uniform", 5_000, 2, 100_000, k=1, dtype="f8"),
     # Widths between the tree's and the scan's
     Workload("normal", 500_000, 1, 100_000, k=5, dtype="f8", call="fit+predict"),
     Workload("normal", 100_000, 6, 20_000, call="predict_proba"),
@@ -140,6 +168,9 @@ WIDE = [
     Workload("far queries", 200_000, 3, 10_000, dtype="f8", quick=True),
     Workload("far queries", 50_000, 32, 2_000),
     Workload("uniform", 300_000, 3, 50_000, dtype="u1", call="fit+predict"),
+    Workload("far queries", 40_000, 40, 1_000, p=1),
+    Workload("heavy-tailed", 30_000, 64, 1_000, dtype="u1"),  # rounding leaves mostly copies of one row
+    Workload("heavy-tailed", 50_000, 12, 5_000, k=5, dtype="u1"),
     # k
     Workload("uniform", 200_000, 3, 10_000, k=100, quick=True),
     Workload("normal", 200_000, 2, 1_000, k=1000, dtype="f8"),

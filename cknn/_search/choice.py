@@ -35,7 +35,8 @@ class Trial(NamedTuple):
     tree_nanoseconds: float
     dimension: float
     kth_distances: np.ndarray
-    copies: np.ndarray  # of each query among the rows
+    sample_distances: np.ndarray
+    growth: float  # rows for each one in the sample
     lane_bytes: int
 
 
@@ -82,19 +83,21 @@ def _cheaper_search(
         filtering = _plain_scan_nanoseconds(builder.metric, n_rows, calibration, trial.lane_bytes)
         if calibration.axes is not None:
             scan_build += n_rows * 55
-            filtering = min(filtering, 900 + trial.tree_nanoseconds / 5)
-        # The filter passes every row within its error of the k-th distance.
-        with np.errstate(all="ignore"):
-            widening = np.where(
-                trial.kth_distances > 0, 2 * calibration.typical_error / trial.kth_distances, 0
-            )
-            passed = k * (1 + widening) ** trial.dimension
-        verifying = np.fmin(np.fmax(passed, trial.copies) * (20 + width / 5), 1.5 * scan_query)
-        scan_query = filtering + verifying.mean()
+            filtering = min(filtering, 900 + trial.tree_nanoseconds / 4)
+        verifying = _rows_verified(trial, calibration.typical_error, k) * (20 + width / 5)
+        scan_query = filtering + np.fmin(verifying, 1.5 * scan_query).mean()
     n_queries = max(n_rows / ROWS_PER_EXPECTED_QUERY, 1000)
     if tree_build + n_queries * (trial.tree_nanoseconds + 20 * k) < scan_build + n_queries * scan_query:
         return "kd_tree", trial.tree_nanoseconds
     return "brute", scan_query
+
+
+@np.errstate(all="ignore")
+def _rows_verified(trial: Trial, error: float, k: int) -> np.ndarray:
+    """For each trial query, how many rows lie within the byte filter's error of the k-th distance."""
+    reach = trial.kth_distances + 2 * error
+    by_dimension = k * np.where(trial.kth_distances > 0, reach / trial.kth_distances, 1) ** trial.dimension
+    return np.fmax(by_dimension, trial.growth * (trial.sample_distances <= reach[:, None]).sum(axis=1))
 
 
 def _plain_scan_nanoseconds(
@@ -130,7 +133,8 @@ def _try_tree(builder: Builder, table: Table, k: int) -> Trial:
     dimension = min(1 / max(float(np.fmin(gaps, 3).mean()), 0.01), width)
     shrinkage = (k / sample_k / growth) ** (1 / dimension)
     work *= growth ** min(dimension / 18, 1) * (k / sample_k) ** (0.4 * max(1 - dimension / 18, 0))
-    copies = growth * (distances == 0).sum(axis=1)
     lane_bytes = tree.columns.itemsize
-    per_work = (0.3 + lane_bytes / 6) * (3 if builder.metric.norm == "powers" else 1)
-    return Trial(work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, copies, lane_bytes)
+    per_work = (0.2 + 0.15 * lane_bytes) * (3 if builder.metric.norm == "powers" else 1)
+    return Trial(
+        work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, distances, growth, lane_bytes
+    )

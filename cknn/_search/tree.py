@@ -10,6 +10,7 @@ from cknn._search.storage import Table, aligned, aligned_columns
 # Queries take much the same time from 32 to 128, and larger leaves build faster.
 LEAF_SIZE = 64
 SMALLEST_LEAF_SIZE = 32
+WIDEST_REPEATING = 12
 # Below this a second thread costs more than it saves.
 VALUES_PER_SUBTREE = 1 << 15
 # On the sphere the tree holds a second copy of each row, so boxes must fit in the few bytes left.
@@ -39,7 +40,11 @@ def build_tree(builder: Builder, table: Table, sample: np.ndarray, leaf_size: in
     else:
         columns = builder.store(table, types, lambda dtype: aligned_columns(n_rows, width, dtype))
 
-    leaf_size = max(leaf_size or LEAF_SIZE, SMALLEST_LEAF_SIZE)
+    if leaf_size is None:
+        # Whole numbers repeat, and smaller leaves more often hold one value, which is measured once.
+        repeats = sample.dtype.kind != "f" or (sample[:4] == np.rint(sample[:4])).all()
+        leaf_size = SMALLEST_LEAF_SIZE if repeats and width <= WIDEST_REPEATING else LEAF_SIZE
+    leaf_size = max(leaf_size, SMALLEST_LEAF_SIZE)
     if columns.itemsize > max(table.dtype.itemsize, 4):
         # Wide integers already take twice their room as float64, which leaves little for boxes.
         leaf_size = max(leaf_size, 4 * width)

@@ -1,12 +1,14 @@
 """Build the KD-tree: split in two again and again, and gather up to 16 of the pieces under each node."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
 from cknn._search.kernels.partition cimport partition
 from cknn._search.kernels.simd cimport (
     LANES,
+    REAL_EPSILON,
+    REAL_MIN,
     count_bits,
     first_lanes,
     lane_int,
@@ -110,9 +112,9 @@ cdef real sample_median(const Cut* cut, Py_ssize_t count) noexcept nogil:
         n_smaller = 0
         for other in range(MEDIAN_SAMPLE):
             n_smaller += sample[other] < sample[item]
-        if n_smaller <= MEDIAN_SAMPLE // 2 and sample[item] < cut.high:
+        if n_smaller <= MEDIAN_SAMPLE // 2:
             median = max(median, sample[item])
-    return median
+    return max(min(median, cut.high - fabs(cut.high) * REAL_EPSILON - REAL_MIN), cut.low)
 
 
 cdef inline Py_ssize_t mark_left(
