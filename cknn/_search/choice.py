@@ -24,7 +24,7 @@ from cknn._search.tree import build_tree, suits_tree
 # Up to this many columns the tree is never much worse, whatever the data.
 ALWAYS_TREE_WIDTH = 5
 # With fewer rows, choosing costs more than choosing wrongly.
-FEWEST_PROBED_ROWS = 2000
+FEWEST_PROBED_ROWS = 1200
 PROBES = 12
 PROBED_NEIGHBOURS = 8
 # Building is weighed against one query for this many rows.
