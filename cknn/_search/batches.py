@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from cknn._search.storage import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import run, spans
 
-Result = TypeVar("Result")
 Progress = Callable[[int], object]
 
 PAIR_BYTES = 16
@@ -75,26 +74,26 @@ class Schedule:
         return map(self.batch, spans(self.table.shape[0], self.largest_batch))
 
     def each_chunk(
-        self, batch: Batch, work: Callable[[Batch, np.ndarray], Result], bytes_per_query: int
-    ) -> list[Result]:
+        self, batch: Batch, work: Callable[[Batch, np.ndarray], None], bytes_per_query: int
+    ) -> None:
         """Call `work` with the positions in the batch of each chunk's queries."""
 
-        def work_on(span: slice) -> Result:
-            result = work(batch, order[span])
+        def work_on(span: slice) -> None:
+            work(batch, order[span])
             if self.progress is not None:
                 self.progress(span.stop - span.start)
-            return result
 
         try:
             order = self._order(batch.queries)
-            return self._run(work_on, spans(len(order), self._chunk_size(len(order), bytes_per_query)))
+            self._run(work_on, spans(len(order), self._chunk_size(len(order), bytes_per_query)))
+            return
         except RefusedValueError:
             pass
         metric = self.main.metric
         refuse_values(batch.queries, batch.first_number, metric.value_range, metric.allows_nan)
 
-    def _run(self, work: Callable[[slice], Result], tasks: list[slice]) -> list[Result]:
-        return run(work, tasks, self.threads, self.cancellation.request)
+    def _run(self, work: Callable[[slice], None], tasks: list[slice]) -> None:
+        run(work, tasks, self.threads, self.cancellation.request)
 
     def _chunk_size(self, count: int, bytes_per_query: int) -> int:
         size = CHUNK_NANOSECONDS / self.nanoseconds
@@ -108,12 +107,10 @@ class Schedule:
         main = self.main
         tree = main.outline if isinstance(main, ScanSegment) else main
         count = len(queries)
-        if not isinstance(tree, TreeSegment):
-            return np.arange(count)
-        if (
-            count < max(FEWEST_ORDERED_QUERIES, (tree is main) * len(tree) // ROWS_PER_ORDERED_QUERY)
-            or main.rows.nbytes < LEAST_ORDERED_BYTES
-        ):
+        fewest = FEWEST_ORDERED_QUERIES
+        if isinstance(main, TreeSegment):
+            fewest = max(fewest, len(main) // ROWS_PER_ORDERED_QUERY)
+        if not isinstance(tree, TreeSegment) or count < fewest or main.rows.nbytes < LEAST_ORDERED_BYTES:
             return np.arange(count)
         homes = np.empty(count, np.intc)
         shift = max(len(tree).bit_length() - ORDER_BUCKETS_LOG2, 0)

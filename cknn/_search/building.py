@@ -1,7 +1,6 @@
 """What building a tree and a scan have in common: the settings, and the copy of the rows."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,10 +10,7 @@ from cknn._search.parts import copy_rows
 from cknn._search.refusals import refuse_values
 from cknn._search.storage import Table
 from cknn._search.workspace import Cancellation
-from cknn._threads import run, spans
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from cknn._threads import Result, Task, run, spans
 
 # A piece of a table this large stays in cache between steps, and is worth handing to another thread.
 VALUES_PER_TASK = 1 << 18
