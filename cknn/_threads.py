@@ -55,16 +55,27 @@ def thread_count(n_jobs: object) -> int:
     return count if count > 0 else max(usable_cores() + 1 + count, 1)
 
 
+def _far_apart(count: int, threads: int) -> list[int]:
+    """The numbers below `count`, last first, in an order that keeps neighbours from running together.
+
+    Neighbouring tasks write to the same fresh huge page, and each thread that meets one has it cleared.
+    """
+    stretch = -(-count // threads)
+    return [number for first in range(stretch) for number in range(first, count, stretch)][::-1]
+
+
 class _Job(Generic[Task, Result]):
     """Tasks that any thread may claim. The caller works too, so a busy pool delays nobody."""
 
-    def __init__(self, work: Callable[[Task], Result], tasks: Sequence[Task], cancel: Callable[[], None]):
+    def __init__(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], threads: int, cancel: Callable[[], None]
+    ) -> None:
         self.work: Any = work
         self.tasks = tasks
         self.cancel = cancel
         self.results: list[Any] = [None] * len(tasks)
         self.errors: list[BaseException] = []
-        self.unclaimed = list(reversed(range(len(tasks))))
+        self.unclaimed = _far_apart(len(tasks), threads)
         self.helping: list[threading.Lock] = []
 
     def take_part(self) -> None:
@@ -142,7 +153,7 @@ def run(
     """`work` of each task, in order. The first exception in any thread calls `cancel`, and is raised."""
     if threads == 1 or len(tasks) < 2:
         return [work(task) for task in tasks]
-    job = _Job(work, tasks, cancel)
+    job = _Job(work, tasks, threads, cancel)
     _pool.invite(job, min(threads, len(tasks)) - 1)
     return job.finish()
 

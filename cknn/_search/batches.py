@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cknn._search.ordering import order_by
-from cknn._search.parts import LAYOUT, ScanSegment, Segment, TreeSegment, as_readable
 from cknn._search.refusals import RefusedValueError, refuse_values
+from cknn._search.rows import as_readable, is_read_in_place
+from cknn._search.segments import LAYOUT, ScanSegment, Segment, TreeSegment
 from cknn._search.storage import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import run, spans
@@ -16,6 +17,8 @@ from cknn._threads import run, spans
 Progress = Callable[[int], object]
 
 PAIR_BYTES = 16
+ORDERING_BYTES = 20  # for each query: its home, its place and the row that it skips
+CONVERTED_VALUE_BYTES = 16  # a frame's own copy of a value, and that as float64
 BATCH_BYTES = 16 << 20
 CHUNK_BYTES = 4 << 20
 # Waking a thread takes tens of microseconds.
@@ -62,9 +65,8 @@ class Schedule:
 
     @property
     def largest_batch(self) -> int:
-        table = self.table
-        in_place = isinstance(table, np.ndarray) and table.dtype in ("f8", "f4", "u1") and table.flags.aligned
-        return max(BATCH_BYTES // (20 + (0 if in_place else 16 * table.shape[1])), 1)
+        converted = 0 if is_read_in_place(self.table) else CONVERTED_VALUE_BYTES * self.table.shape[1]
+        return max(BATCH_BYTES // (ORDERING_BYTES + converted), 1)
 
     def batch(self, span: slice) -> Batch:
         skip = np.arange(span.start, span.stop) if self.skips_self else None
@@ -118,9 +120,9 @@ class Schedule:
 
         def locate(span: slice) -> None:
             points = queries[span]
-            if isinstance(main, ScanSegment):
+            if isinstance(main, ScanSegment) and main.coder is not None:
                 points = np.empty((len(points), LAYOUT["sketch_width"]), np.float32)
-                main.sketch(queries[span], points, self.cancellation)
+                main.coder.sketch(queries[span], points, self.cancellation)
             tree.locate(points, grain, homes[span])
 
         self._run(locate, spans(count, max((1 << 17) // (queries.shape[1] + 16), 1)))

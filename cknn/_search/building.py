@@ -6,8 +6,8 @@ import numpy as np
 
 from cknn._search.levels import Level
 from cknn._search.metric import Metric
-from cknn._search.parts import copy_rows
 from cknn._search.refusals import refuse_values
+from cknn._search.rows import copy_rows
 from cknn._search.storage import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import Result, Task, run, spans
@@ -26,8 +26,11 @@ class Builder:
     def run(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return run(work, tasks, self.threads, self.cancellation.request)
 
-    def row_spans(self, table: Table) -> list[slice]:
-        return spans(table.shape[0], VALUES_PER_TASK // table.shape[1])
+    def row_spans(self, table: Table, multiple: int = 1) -> list[slice]:
+        """Pieces of work, each starting at a multiple of `multiple` rows."""
+        n_rows, width = table.shape
+        groups = spans(-(-n_rows // multiple), VALUES_PER_TASK // (multiple * width))
+        return [slice(span.start * multiple, min(span.stop * multiple, n_rows)) for span in groups]
 
     def lossless_types(self, sample: np.ndarray, narrowest: type[np.generic]) -> list[np.dtype]:
         """The types that could hold the table, going by a sample of it, narrowest first."""
@@ -54,18 +57,10 @@ class Builder:
         types: Sequence[np.dtype],
         allocate: Callable[[np.dtype], np.ndarray],
         then: Callable[[np.ndarray, slice], object] | None = None,
+        multiple: int = 1,
         name: str = "X",
     ) -> np.ndarray:
         """Copy a table into the first of `types` that loses nothing. `then` sees each piece while cached."""
-        for dtype in types:
-            stored = allocate(dtype)
-            if self._fill(table, stored, then):
-                return stored
-        refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan, name)
-
-    def _fill(
-        self, table: Table, stored: np.ndarray, then: Callable[[np.ndarray, slice], object] | None
-    ) -> bool:
         failures: list[slice] = []
 
         def fill(span: slice) -> None:
@@ -74,5 +69,10 @@ class Builder:
             elif then is not None:
                 then(stored[span], span)
 
-        self.run(fill, self.row_spans(table))
-        return not failures
+        for dtype in types:
+            stored = allocate(dtype)
+            self.run(fill, self.row_spans(table, multiple))
+            if not failures:
+                return stored
+            failures.clear()
+        refuse_values(table, 0, self.metric.value_range, self.metric.allows_nan, name)

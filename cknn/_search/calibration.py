@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cknn._search.metric import Metric
-from cknn._search.parts import LAYOUT
+from cknn._search.segments import LAYOUT
 
 CENTRE_SAMPLE = 65
 LARGEST_CODE = 127

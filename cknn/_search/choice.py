@@ -14,10 +14,10 @@ import numpy as np
 from cknn._search.building import Builder
 from cknn._search.calibration import Calibration
 from cknn._search.metric import Metric
-from cknn._search.parts import Segment
 from cknn._search.refusals import RefusedValueError
 from cknn._search.scan import build_scan, calibration_for
 from cknn._search.searcher import Searcher
+from cknn._search.segments import Segment
 from cknn._search.storage import Table, sample_rows
 from cknn._search.tree import build_tree, suits_tree
 

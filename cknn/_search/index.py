@@ -10,10 +10,10 @@ from cknn._search.building import Builder
 from cknn._search.choice import build_segment
 from cknn._search.levels import current_level
 from cknn._search.metric import Metric
-from cknn._search.parts import Segment, TreeSegment
 from cknn._search.radius import RadiusLists
 from cknn._search.refusals import RefusedValueError, refuse_values
 from cknn._search.searcher import Searcher
+from cknn._search.segments import Segment, TreeSegment
 from cknn._search.storage import Table
 from cknn._threads import spans
 

@@ -1,6 +1,5 @@
 class Level:
     name: str
-    panel_rows: int
     def __init__(self, name: str) -> None: ...
 
 def available_levels() -> tuple[str, ...]: ...

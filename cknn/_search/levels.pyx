@@ -28,10 +28,6 @@ cdef class Level:
                 path = f"cknn._search.kernels.{name}_{lane_type}.{module}"
                 importlib.import_module(path).install(<size_t>&self.kernels)
 
-    @property
-    def panel_rows(self):
-        return self.kernels.panel_rows
-
 
 @functools.cache
 def available_levels():

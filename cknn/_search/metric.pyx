@@ -72,7 +72,9 @@ cdef class Metric:
         self.owner = owner
         self.distance.kind, self.distance.norm = KINDS_AND_NORMS[kind]
         if kind == "minkowski":
-            self.distance.norm = NORM_OF_P.get(p, POWERS)
+            # In one column, every p gives the gap itself.
+            is_gap = n_features == 1 and weights is None
+            self.distance.norm = NORM_OF_P.get(p, ABSOLUTES if is_gap else POWERS)
         self.distance.p = p if kind == "minkowski" else 1 if kind == "hamming" else 2
         self.distance.n_features = n_features
         self.distance.point_width = 3 if kind == "haversine" else n_features

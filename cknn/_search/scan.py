@@ -1,17 +1,20 @@
 """Build a scan segment: the rows, and where it pays, the byte filter's panels."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
-from cknn._search.building import VALUES_PER_TASK, Builder
+from cknn._search.building import Builder
 from cknn._search.calibration import Calibration, calibrate
+from cknn._search.coder import Coder
 from cknn._search.metric import Metric
-from cknn._search.parts import LAYOUT, ScanSegment, TreeSegment, points_of
+from cknn._search.rows import points_of
+from cknn._search.segments import LAYOUT, ScanSegment, TreeSegment
 from cknn._search.storage import Table, aligned, aligned_columns
 from cknn._search.tree import grow_tree
-from cknn._threads import spans
 
+SKETCH_WIDTH = LAYOUT["sketch_width"]
 # With fewer columns, neighbours are closer than a byte can tell. With more, its sums could overflow.
 BYTE_WIDTHS = range(6, 32769)
 MOST_RUNS = 4
@@ -43,56 +46,69 @@ def calibration_for(builder: Builder, n_rows: int, sample: np.ndarray) -> Calibr
 def build_scan(
     builder: Builder, table: Table, sample: np.ndarray, calibration: Calibration | None
 ) -> ScanSegment:
-    n_rows, width = table.shape
-    sketches = None
-    if calibration is not None and calibration.axes is not None:
-        sketches = aligned_columns(n_rows, LAYOUT["sketch_width"], np.float32)
-        sketcher = plain_scan(builder, np.empty((0, width)))
-        sketcher.calibrate(calibration)
+    store = partial(
+        builder.store, table, builder.lossless_types(sample, np.uint8), partial(aligned, table.shape)
+    )
+    if calibration is None:
+        return plain_scan(builder, store())
+    coder = Coder(builder.level, builder.metric, calibration)
+    n_rows, common = table.shape[0], _common_rows(sample)
+    panels = aligned((-(-n_rows // coder.panel_rows), coder.panel_bytes), np.uint8)
+    sketches = None if calibration.axes is None else aligned_columns(n_rows, SKETCH_WIDTH, np.float32)
+    keeps_order = sketches is None and not common
 
-    def sketch(rows: np.ndarray, span: slice) -> None:
-        if sketches is not None:
-            sketcher.sketch(rows, sketches[span], builder.cancellation)
+    def pack(rows: np.ndarray, span: slice, order: np.ndarray | None = None) -> None:
+        coder.pack(rows, order, panels[span.start // coder.panel_rows :], builder.cancellation)
 
-    types = builder.lossless_types(sample, np.uint8)
-    rows = builder.store(table, types, lambda dtype: aligned(table.shape, dtype), sketch)
+    def encode(rows: np.ndarray, span: slice) -> None:
+        if keeps_order:
+            pack(rows, span)
+        elif sketches is not None:
+            coder.sketch(rows, sketches[span], builder.cancellation)
+
+    rows = store(encode, coder.panel_rows)
     scan = plain_scan(builder, rows)
     # Wide integers already take twice their room as float64, which leaves none for panels.
-    if calibration is None or rows.itemsize > max(table.dtype.itemsize, 4):
+    if rows.itemsize > max(table.dtype.itemsize, 4):
+        return scan
+    if keeps_order:
+        scan.use_panels(coder, panels, None, np.array([n_rows], np.intp), None)
         return scan
 
-    panel_rows = builder.level.panel_rows
-    order, boundaries = _set_copies_apart(builder, rows, sample)
-    n_packed = int(boundaries[0])
+    order, boundaries = _set_copies_apart(builder, rows, common)
+    packed = order[: boundaries[0]]
     outline = None
     if sketches is not None:
-        if order is not None:
-            sketches[:n_packed] = sketches[order[:n_packed]]
-        euclidean = Metric("minkowski", LAYOUT["sketch_width"])
-        outline = TreeSegment(builder.level, euclidean, sketches[:n_packed], None, panel_rows, True)
-        leaf_order = grow_tree(builder, outline).row_numbers
-        order = leaf_order if order is None else np.concatenate([order[leaf_order], order[n_packed:]])
-    n_panels = -(-n_packed // panel_rows)
-    scan.calibrate(calibration)
-    scan.use_panels(aligned((n_panels, scan.panel_bytes), np.uint8), order, boundaries, outline)
+        if common:
+            sketches[: len(packed)] = sketches[packed]
+        outline = _outline(builder, sketches[: len(packed)], coder.panel_rows)
+        packed[:] = packed[outline.row_numbers] if common else outline.row_numbers
     builder.run(
-        lambda span: scan.pack(span.start, span.stop, builder.cancellation),
-        spans(n_panels, VALUES_PER_TASK // (panel_rows * width)),
+        lambda span: pack(rows, span, packed[span]), builder.row_spans(rows[: len(packed)], coder.panel_rows)
     )
+    scan.use_panels(coder, panels, order, boundaries, outline)
     return scan
 
 
+def _outline(builder: Builder, sketches: np.ndarray, panel_rows: int) -> TreeSegment:
+    euclidean = Metric("minkowski", SKETCH_WIDTH)
+    return grow_tree(builder, TreeSegment(builder.level, euclidean, sketches, None, panel_rows, True))
+
+
+def _common_rows(sample: np.ndarray) -> list[np.ndarray]:
+    counts = Counter(row.tobytes() for row in sample).most_common(MOST_RUNS)
+    return [np.frombuffer(row, sample.dtype) for row, count in counts if count >= FEWEST_SAMPLED_COPIES]
+
+
 def _set_copies_apart(
-    builder: Builder, rows: np.ndarray, sample: np.ndarray
-) -> tuple[np.ndarray | None, np.ndarray]:
+    builder: Builder, rows: np.ndarray, common: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """An order that puts the copies of very common rows last, in runs, and the boundaries of those runs.
 
     No filter can tell copies apart, so each would be verified. A run is measured once.
     """
-    counts = Counter(row.tobytes() for row in sample).most_common(MOST_RUNS)
-    common = [np.frombuffer(row, sample.dtype) for row, count in counts if count >= FEWEST_SAMPLED_COPIES]
     if not common:
-        return None, np.array([len(rows)], np.intp)
+        return np.arange(len(rows), dtype=np.int32), np.array([len(rows)], np.intp)
     runs = np.zeros(len(rows), np.uint8)
 
     def mark(span: slice) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 
 from cknn._search.levels import Level
 from cknn._search.metric import Metric
-from cknn._search.parts import Segment
+from cknn._search.segments import Segment
 from cknn._search.workspace import Cancellation
 
 class Searcher:

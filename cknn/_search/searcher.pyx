@@ -13,7 +13,7 @@ from cknn._search.call cimport Call, Request, position_of, prefetch
 from cknn._search.levels cimport Level
 from cknn._search.metric cimport Metric
 from cknn._search.nearest cimport make_room, offer, reset
-from cknn._search.parts cimport Segment
+from cknn._search.segments cimport Segment
 from cknn._search.structs cimport PARTY, Nearest, Part, Search
 from cknn._search.unfiltered cimport measure_all
 from cknn._search.views cimport matrix_of, readable, vector_data

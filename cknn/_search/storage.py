@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cknn._search.rows import scattered
+
 CACHE_LINE = 64
 # Kernels read whole vectors, and so up to this far past an array's end.
 PADDING_BYTES = 512
@@ -43,11 +45,7 @@ def aligned_columns(n_rows: int, width: int, dtype: DTypeLike) -> np.ndarray:
 
 def sample_rows(table: Table, count: int) -> np.ndarray:
     """Up to `count` distinct rows from all over the table, in an order that mixes them, as it holds them."""
-    n_rows = table.shape[0]
-    step = int(0.618 * n_rows) + 1
-    while math.gcd(step, n_rows) != 1:
-        step += 1
-    numbers = np.arange(min(count, n_rows)) * step % n_rows
+    numbers = scattered(table.shape[0], min(count, table.shape[0]))
     if isinstance(table, np.ndarray):
         return table.take(numbers, axis=0) if table.flags.c_contiguous else table[numbers]
     # Slicing a frame is slow, so runs of rows stand in for single ones.

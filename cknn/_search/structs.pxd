@@ -148,6 +148,15 @@ cdef struct Tree:
     bint full_leaves  # every leaf starts at a multiple of leaf_size
 
 
+# How points become the byte filter's codes: see kernels/codes.pxd.
+cdef struct Coding:
+    const double* centre
+    const double* scales
+    double unit  # a distance between coded points, per unit of distance between points
+    double typical_norm
+    const float* axes  # to project on for a sketch, or NULL
+
+
 # The byte filter's copy of the points, in panels of one register tile's rows:
 #
 #   | steps | offsets | errors | columns 0-3 of each row | columns 4-7 of each row | ...
@@ -156,12 +165,8 @@ cdef struct Panels:
     # The panels end at the first of these positions. Runs of identical rows lie between the rest.
     const Py_ssize_t* boundaries
     Py_ssize_t n_runs
-    const double* centre
-    const double* scales
-    double unit  # a distance between coded points, per unit of distance between points
-    double typical_norm
-    # Optionally, the rows are in the leaf order of a tree over their projections on a few axes.
-    const float* axes
+    Coding coding
+    # Optionally, the rows are in the leaf order of a tree over their sketches.
     const Tree* outline
 
 
@@ -205,7 +210,9 @@ cdef struct Kernels:
     int (*settle)(Workspace*, Nearest*) except -1 nogil
     Py_ssize_t panel_rows
     Py_ssize_t (*panel_bytes)(const Distance*) noexcept nogil
-    int (*sketch)(Workspace*, const Panels*, const Matrix* rows, const Matrix* out) except -1 nogil
-    int (*pack)(Workspace*, const Part*, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+    int (*sketch)(Workspace*, const Coding*, const Matrix* rows, const Matrix* out) except -1 nogil
+    int (*pack)(
+        Workspace*, const Coding*, const Matrix* rows, const int32_t* order, Py_ssize_t count, char* panels
+    ) except -1 nogil
     Search byte_scan
     LaneKernels lanes[2]  # indexed by Part.float32_lanes

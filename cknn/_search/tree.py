@@ -4,7 +4,8 @@ import numpy as np
 
 from cknn._search.building import Builder
 from cknn._search.metric import Metric
-from cknn._search.parts import LAYOUT, TreeSegment, points_of
+from cknn._search.rows import points_of
+from cknn._search.segments import LAYOUT, TreeSegment
 from cknn._search.storage import Table, aligned, aligned_columns
 
 # Queries take much the same time from 32 to 128, and larger leaves build faster.

@@ -1,3 +1,5 @@
+cimport cython
+
 from cknn._search.structs cimport Buffer, Distance, Kernels, Workspace
 
 
@@ -9,6 +11,11 @@ cdef enum:
 
 cdef class Cancellation:
     cdef int requested
+
+
+@cython.final
+cdef class Scratch:
+    cdef Workspace workspace
 
 
 cdef int open_workspace(

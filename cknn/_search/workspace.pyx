@@ -4,6 +4,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.string cimport memset
 
+from cknn._search.levels cimport Level
+from cknn._search.metric cimport Metric
 from cknn._search.structs cimport PADDING
 
 
@@ -32,6 +34,16 @@ cdef class Cancellation:
 
     def request(self):
         self.requested = True
+
+
+cdef class Scratch:
+    """A workspace for the length of one method."""
+
+    def __cinit__(self, Level level, Metric metric, Cancellation cancellation):
+        open_workspace(&self.workspace, &level.kernels, &metric.distance, cancellation)
+
+    def __dealloc__(self):
+        close_workspace(&self.workspace)
 
 
 cdef int open_workspace(

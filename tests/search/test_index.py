@@ -123,3 +123,13 @@ def test_long_lists_after_short_ones_are_not_held_twice(algorithm, return_distan
     assert len(distances) == return_distance * len(rows)
     np.testing.assert_array_equal(np.diff(offsets), [0] * 3000 + [50_000] * 150)
     assert (rows.reshape(150, -1) == np.arange(50_000)).all()
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_far_queries_cost_little_more_at_other_p_than_at_2(width):
+    rng = np.random.default_rng(6)
+    rows, queries = rng.random((100_000, width), np.float32), 5 + 10 * rng.random((50, width))
+    euclidean, cubic = (
+        work_per_query(Index.build(rows, Metric("minkowski", width, p=p)), queries, 1) for p in (2, 3)
+    )
+    assert cubic < 2 * euclidean

@@ -7,8 +7,8 @@
 # - Rounding the query to `real` moves it by a length that is measured, and becomes the gauge's slack.
 # - An overflowing gap, scale or sum is capped at REAL_MAX, which only lowers the bound. Underflow raises a
 #   term by less than REAL_MIN, which the gauge's floor covers.
-# - For other p, each logarithm and power of two is within 0.00015 in the exponent. A term is then that of
-#   a gap off by 0.0003, and the sum and its root add 0.0003 / p. The stretch allows 0.001 for each.
+# - For other p, each logarithm and power of two is within 7e-6 in the exponent, rounding included. A term
+#   is then that of a gap off by 2e-5, and the sum and its root add 2e-5 / p. The stretch allows 5e-5 each.
 from libc.math cimport exp2, fabs, pow
 
 from cknn._search.kernels.shortlist cimport Gauge
@@ -69,9 +69,9 @@ cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, re
     if distance.norm == POWERS:
         # A norm falls as p grows, so a larger p still bounds it. Beyond 1e20 nothing changes.
         metric.p = min(max(distance.p, 1e-3), 1e20)
-        metric.line_error = 0.001 + 4 * rounding
+        metric.line_error = 5e-5 + 4 * rounding
         metric.gauge.p = metric.p
-        metric.gauge.stretch = exp2(0.001 + (0.001 + 2 * rounding) / metric.p)
+        metric.gauge.stretch = exp2(5e-5 + (5e-5 + 2 * rounding) / metric.p)
 
 
 cdef inline void prepare_query(
@@ -96,9 +96,11 @@ cdef inline vec v_log2(vec a) noexcept nogil:
     cdef vec exponent = v_sub(v_or(v_shift_down(a), whole), v_splat(1 / REAL_EPSILON + EXPONENT_BIAS))
     cdef vec mantissa_bits = v_splat(REAL_MIN * (1 - REAL_EPSILON))
     cdef vec fraction = v_sub(v_or(v_and(a, mantissa_bits), v_splat(1)), v_splat(1))
-    cdef vec series = v_fma(fraction, v_splat(-0.0784407), v_splat(0.3122695))
-    series = v_fma(series, fraction, v_splat(-0.6708827))
-    series = v_fma(series, fraction, v_splat(1.4368749))
+    cdef vec series = v_fma(fraction, v_splat(-0.02645745), v_splat(0.12345148))
+    series = v_fma(series, fraction, v_splat(-0.27953813))
+    series = v_fma(series, fraction, v_splat(0.4582708))
+    series = v_fma(series, fraction, v_splat(-0.71828192))
+    series = v_fma(series, fraction, v_splat(1.44255314))
     return v_fma(series, fraction, exponent)
 
 
@@ -106,9 +108,10 @@ cdef inline vec v_exp2(vec a) noexcept nogil:
     """For values from -60 to 0."""
     cdef vec exponent = v_round(a)
     cdef vec fraction = v_sub(a, exponent)
-    cdef vec series = v_fma(fraction, v_splat(0.0558383), v_splat(0.2426395))
-    series = v_fma(series, fraction, v_splat(0.6931367))
-    series = v_fma(series, fraction, v_splat(0.9999246))
+    cdef vec series = v_fma(fraction, v_splat(0.00957012), v_splat(0.05591792))
+    series = v_fma(series, fraction, v_splat(0.24024745))
+    series = v_fma(series, fraction, v_splat(0.69312181))
+    series = v_fma(series, fraction, v_splat(0.99999926))
     return v_mul(series, v_shift_up(v_add(exponent, v_splat(1 / REAL_EPSILON + EXPONENT_BIAS))))
 
 

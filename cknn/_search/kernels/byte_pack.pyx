@@ -1,7 +1,7 @@
 """Write the byte filter's panels, and the sketches that order them."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from cknn._search.kernels.codes cimport (
@@ -18,18 +18,17 @@ from cknn._search.kernels.codes cimport (
     project,
 )
 from cknn._search.kernels.simd cimport ROW_BIAS, prefetch, real
-from cknn._search.matrix cimport read_point, stored_at
+from cknn._search.matrix cimport read_point
 from cknn._search.structs cimport (
     ABSOLUTES,
     FLOAT32,
     SKETCH_WIDTH,
     SQUARES,
     UINT8,
+    Coding,
     Distance,
     Kernels,
     Matrix,
-    Panels,
-    Part,
     Workspace,
 )
 from cknn._search.workspace cimport reserve, spend, whole_lines
@@ -41,7 +40,7 @@ cdef Py_ssize_t panel_bytes(const Distance* distance) noexcept nogil:
 
 cdef struct Bench:
     # A few rows at a time take each step together, so that one row's slow reductions overlap the next's.
-    Py_ssize_t capacity
+    Py_ssize_t capacity  # divides PANEL_ROWS
     Py_ssize_t stride
     real* coordinates
     uint8_t* codes
@@ -56,16 +55,16 @@ cdef int set_up(Workspace* workspace, Bench* bench) except -1 nogil:
 
 
 cdef void centre_row(
-    Workspace* workspace, const Panels* panels, const Matrix* rows, Py_ssize_t row, real* coordinates
+    Workspace* workspace, const Coding* coding, const Matrix* rows, Py_ssize_t row, real* coordinates
 ) noexcept nogil:
     cdef const Distance* distance = workspace.distance
     cdef const char* values = rows.data + row * rows.row_stride
     if rows.element == FLOAT32 and rows.column_stride == sizeof(float) and not distance.on_sphere:
-        centre_point(distance, panels, <const float*>values, coordinates)
+        centre_point(distance, coding, <const float*>values, coordinates)
     elif rows.element == UINT8 and rows.column_stride == 1 and not distance.on_sphere:
-        centre_point(distance, panels, <const uint8_t*>values, coordinates)
+        centre_point(distance, coding, <const uint8_t*>values, coordinates)
     else:
-        centre_point(distance, panels, read_point(workspace, rows, row), coordinates)
+        centre_point(distance, coding, read_point(workspace, rows, row), coordinates)
 
 
 cdef inline void encode_row(
@@ -86,71 +85,61 @@ cdef inline void encode_row(
     error[0] = coded.error
 
 
-cdef void pack_rows(
-    Workspace* workspace,
-    const Part* part,
-    const Bench* bench,
-    char* panel,
-    Py_ssize_t start,
-    Py_ssize_t count,
+cdef inline void fetch_row(const Matrix* rows, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((rows.row_stride + 127) >> 6):
+        prefetch(rows.data + row * rows.row_stride + 64 * line)
+
+
+cdef void write_rows(
+    const Distance* distance, const Bench* bench, Py_ssize_t count, char* panel, Py_ssize_t lane
 ) noexcept nogil:
-    cdef const Distance* distance = workspace.distance
-    cdef Py_ssize_t item, group, line, lane = start % PANEL_ROWS, n_groups = groups_of(distance)
-    cdef const char* upcoming
-    for item in range(count):
-        if part.row_numbers != NULL:
-            upcoming = part.rows.data + part.rows.row_stride * stored_at(
-                part, min(start + item + max(bench.capacity, 2), part.rows.n_rows - 1)
-            )
-            for line in range((part.rows.row_stride + 127) >> 6):
-                prefetch(upcoming + 64 * line)
-        centre_row(
-            workspace,
-            &part.panels,
-            &part.rows,
-            stored_at(part, start + item),
-            bench.coordinates + item * bench.stride,
-        )
-    for item in range(count):
-        encode_row(
-            distance,
-            bench.coordinates + item * bench.stride,
-            bench.codes + item * bench.stride,
-            <real*>panel + lane + item,
-        )
+    """Encode the bench's centred rows into a panel, from `lane` on."""
     cdef uint32_t* groups = <uint32_t*>(panel + PANEL_HEADER_BYTES) + lane
     cdef const uint32_t* codes = <const uint32_t*>bench.codes
-    cdef Py_ssize_t stride = bench.stride // 4
-    for group in range(n_groups):
+    cdef Py_ssize_t item, group, stride = bench.stride
+    for item in range(count):
+        encode_row(
+            distance, bench.coordinates + item * stride, bench.codes + item * stride, <real*>panel + lane + item
+        )
+    for group in range(groups_of(distance)):
         for item in range(count):
-            groups[group * PANEL_ROWS + item] = codes[item * stride + group]
+            groups[group * PANEL_ROWS + item] = codes[item * (stride >> 2) + group]
 
 
-cdef int pack(Workspace* workspace, const Part* part, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
-    """Write panels `start` to `stop`."""
-    cdef Py_ssize_t number, lane, n_rows, size = panel_size(workspace.distance)
-    cdef char* panel
+cdef int pack(
+    Workspace* workspace,
+    const Coding* coding,
+    const Matrix* rows,
+    const int32_t* order,
+    Py_ssize_t n_rows,
+    char* panels,
+) except -1 nogil:
+    """Write whole panels for the first `n_rows` of `order`, or if that is NULL, of the rows."""
+    cdef Py_ssize_t item, row, count, start = 0, size = panel_size(workspace.distance)
+    cdef char* last = panels + n_rows // PANEL_ROWS * size
     cdef Bench bench
     set_up(workspace, &bench)
-    for number in range(start, stop):
-        panel = part.panels.data + number * size
-        n_rows = min(part.panels.boundaries[0] - number * PANEL_ROWS, <Py_ssize_t>PANEL_ROWS)
-        if n_rows < PANEL_ROWS:
-            memset(panel, 0, size)
-            for lane in range(n_rows, PANEL_ROWS):
-                (<real*>panel)[PANEL_ROWS + lane] = INFINITY
-        lane = 0
-        while lane < n_rows:
-            pack_rows(
-                workspace, part, &bench, panel, number * PANEL_ROWS + lane, min(bench.capacity, n_rows - lane)
-            )
-            lane += bench.capacity
-        spend(workspace, size)
+    if n_rows % PANEL_ROWS:
+        memset(last, 0, size)
+        for item in range(n_rows % PANEL_ROWS, PANEL_ROWS):
+            (<real*>last)[PANEL_ROWS + item] = INFINITY
+    while start < n_rows:
+        count = min(bench.capacity, n_rows - start)
+        for item in range(count):
+            row = start + item
+            if order != NULL:
+                fetch_row(rows, order[min(row + bench.capacity, n_rows - 1)])
+                row = order[row]
+            centre_row(workspace, coding, rows, row, bench.coordinates + item * bench.stride)
+        write_rows(workspace.distance, &bench, count, panels + start // PANEL_ROWS * size, start % PANEL_ROWS)
+        spend(workspace, count * bench.stride)
+        start += count
     return 0
 
 
 cdef int sketch(
-    Workspace* workspace, const Panels* panels, const Matrix* rows, const Matrix* out
+    Workspace* workspace, const Coding* coding, const Matrix* rows, const Matrix* out
 ) except -1 nogil:
     cdef real projected[SKETCH_WIDTH]
     cdef char* place
@@ -160,9 +149,9 @@ cdef int sketch(
     while start < rows.n_rows:
         count = min(bench.capacity, rows.n_rows - start)
         for item in range(count):
-            centre_row(workspace, panels, rows, start + item, bench.coordinates + item * bench.stride)
+            centre_row(workspace, coding, rows, start + item, bench.coordinates + item * bench.stride)
         for item in range(count):
-            project(panels, width, bench.coordinates + item * bench.stride, projected)
+            project(coding, width, bench.coordinates + item * bench.stride, projected)
             for axis in range(SKETCH_WIDTH):
                 place = out.data + (start + item) * out.row_stride + axis * out.column_stride
                 (<real*>place)[0] = projected[axis]

@@ -337,7 +337,7 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
         scanner = scan.scanners + item
         scanner.probe.scanner = item
         place_shortlist(&scanner.shortlist, &memory, capacity, PANEL_ROWS, True)
-        prepare_scanner(workspace.distance, &part.panels, queries[item].point, coordinates, scanner)
+        prepare_scanner(workspace.distance, &part.panels.coding, queries[item].point, coordinates, scanner)
         start_scanner(&scan, scanner, queries[item], True)
     scan.stack = memory
 

@@ -67,7 +67,7 @@ from cknn._search.kernels.simd cimport (
     v_sub,
     vec,
 )
-from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Distance, Node, Norm, Panels
+from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Coding, Distance, Node, Norm
 
 
 cdef struct Probe:
@@ -95,18 +95,18 @@ cdef struct Scanner:
 
 
 cdef inline void prepare_scanner(
-    const Distance* distance, const Panels* panels, const double* point, real* coordinates, Scanner* scanner
+    const Distance* distance, const Coding* coding, const double* point, real* coordinates, Scanner* scanner
 ) noexcept nogil:
     cdef Probe* probe = scanner.probe
     cdef uint8_t* codes = <uint8_t*>(probe + 1)
     cdef Py_ssize_t width = distance.point_width
     cdef double rounding = float_rounding(distance)
     cdef Coded coded
-    centre_point(distance, panels, point, coordinates)
-    if panels.axes != NULL:
-        project(panels, width, coordinates, scanner.sketch)
+    centre_point(distance, coding, point, coordinates)
+    if coding.axes != NULL:
+        project(coding, width, coordinates, scanner.sketch)
     scanner.shortlist.gauge = Gauge(
-        form=ABSOLUTES, p=1, unit=panels.unit, slack=1e-9 + 1e-14 * panels.unit * distance.on_sphere,
+        form=ABSOLUTES, p=1, unit=coding.unit, slack=1e-9 + 1e-14 * coding.unit * distance.on_sphere,
         stretch=1 + 8 * rounding, floor=0,
     )
     # Rounding errors are independent, so only about 1 / sqrt(width) of them lies along any one line.
@@ -129,7 +129,7 @@ cdef inline void prepare_scanner(
     # Each coordinate of a sketch errs by under `rounding` times the point's length, and a row within
     # the limit is no longer than the query plus the limit. The gauge's stretch covers the latter.
     scanner.sketch_error = SKETCH_WIDTH * rounding * sqrt(coded.squares)
-    if coded.squares > 9 * panels.typical_norm * panels.typical_norm:
+    if coded.squares > 9 * coding.typical_norm * coding.typical_norm:
         scanner.offset = coded.squares * (1 - rounding)
         scanner.cross = 2 * LENGTH_PER_ERROR * coded.error
         scanner.error = REAL_EPSILON * sqrt(coded.squares)

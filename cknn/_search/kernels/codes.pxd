@@ -31,7 +31,7 @@ from cknn._search.kernels.simd cimport (
     vectors_for,
 )
 from cknn._search.matrix cimport stored
-from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Distance, Norm, Panels
+from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Coding, Distance, Norm
 
 
 cdef enum:
@@ -70,11 +70,11 @@ cdef inline double float_rounding(const Distance* distance) noexcept nogil:
 
 
 cdef inline void centre_point(
-    const Distance* distance, const Panels* panels, const stored* point, real* coordinates
+    const Distance* distance, const Coding* coding, const stored* point, real* coordinates
 ) noexcept nogil:
     cdef double scaled
-    cdef const double* centre = panels.centre
-    cdef const double* scales = panels.scales
+    cdef const double* centre = coding.centre
+    cdef const double* scales = coding.scales
     cdef Py_ssize_t column, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
     for column in range(width):
@@ -135,13 +135,13 @@ cdef inline void encode(
 
 
 cdef inline void project(
-    const Panels* panels, Py_ssize_t width, const real* coordinates, real* sketch
+    const Coding* coding, Py_ssize_t width, const real* coordinates, real* sketch
 ) noexcept nogil:
     """The axes are rows of zero-padded floats, a multiple of 16 long."""
     cdef vec sums[SKETCH_WIDTH]
     cdef vec values
     cdef Py_ssize_t axis, vector, stride = (width + 15) & ~15
-    cdef const real* axes = <const real*>panels.axes
+    cdef const real* axes = <const real*>coding.axes
     for axis in range(SKETCH_WIDTH):
         sums[axis] = v_splat(0)
     for vector in range(vectors_for(width)):

@@ -46,7 +46,7 @@ cdef enum:
     DEEPEST_CHOSEN_SPLIT = 64
 
 
-cdef struct Builder:
+cdef struct Grower:
     Workspace* workspace
     Tree* tree
     Py_ssize_t width
@@ -74,18 +74,18 @@ cdef inline real* column_at(const Tree* tree, Py_ssize_t column, Py_ssize_t posi
 
 
 cdef inline bint find_widest(
-    const Builder* builder, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_vectors, Cut* cut
+    const Grower* grower, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_vectors, Cut* cut
 ) noexcept nogil:
     """The column that spreads most over `n_vectors` evenly spaced vectors. False if none varies."""
-    cdef const double* scales = builder.workspace.distance.scales
+    cdef const double* scales = grower.workspace.distance.scales
     cdef Py_ssize_t step = (count - LANES + n_vectors - 2) // (n_vectors - 1)
     cdef Py_ssize_t column, vector
     cdef double spread, widest = -1
     cdef const real* values
     cdef vec lows, highs
     cdef real low, high
-    for column in range(builder.width):
-        values = column_at(builder.tree, column, start)
+    for column in range(grower.width):
+        values = column_at(grower.tree, column, start)
         lows = highs = v_load(values)
         for vector in range(1, n_vectors):
             lows = v_min(lows, v_load(values + min(vector * step, count - LANES)))
@@ -118,10 +118,10 @@ cdef real sample_median(const Cut* cut, Py_ssize_t count) noexcept nogil:
 
 
 cdef inline Py_ssize_t mark_left(
-    Builder* builder, const real* values, Py_ssize_t count, real pivot
+    Grower* grower, const real* values, Py_ssize_t count, real pivot
 ) noexcept nogil:
     cdef Py_ssize_t vector, n_left = 0, n_whole = <size_t>count // LANES
-    cdef uint16_t* goes_left = builder.goes_left
+    cdef uint16_t* goes_left = grower.goes_left
     cdef unsigned mask
     for vector in range(n_whole):
         mask = v_at_most(v_load(values + vector * LANES), v_splat(pivot))
@@ -133,16 +133,16 @@ cdef inline Py_ssize_t mark_left(
 
 
 cdef Py_ssize_t mark_whole_leaves(
-    Builder* builder, const Cut* cut, Py_ssize_t count, Py_ssize_t about
+    Grower* grower, const Cut* cut, Py_ssize_t count, Py_ssize_t about
 ) noexcept nogil:
     """A whole number of leaves near `about`, with as near that many marked as bisection finds."""
-    cdef Py_ssize_t size = builder.tree.leaf_size
+    cdef Py_ssize_t size = grower.tree.leaf_size
     cdef Py_ssize_t n_left = min(max((about + size // 2) // size, 1), (count - 1) // size) * size
     cdef Py_ssize_t n_marked
     cdef real low = cut.low, high = cut.high, middle
     for _ in range(BISECTIONS):
         middle = <real>0.5 * low + <real>0.5 * high
-        n_marked = mark_left(builder, cut.values, count, middle)
+        n_marked = mark_left(grower, cut.values, count, middle)
         if n_marked == n_left:
             break
         low = middle if n_marked < n_left else low
@@ -150,30 +150,30 @@ cdef Py_ssize_t mark_whole_leaves(
     return n_left
 
 
-cdef Py_ssize_t split_range(Builder* builder, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+cdef Py_ssize_t split_range(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
     """Reorder a range into two, and return the size of the first: 0 if all its points are the same."""
     cdef Py_ssize_t n_sampled = (64 if count < 2048 else 256) // LANES
     cdef Py_ssize_t column, n_left
     cdef Cut cut = Cut(NULL, 0, 0)
-    if not find_widest(builder, start, count, n_sampled, &cut):
-        if not find_widest(builder, start, count, vectors_for(count) + 1, &cut):
+    if not find_widest(grower, start, count, n_sampled, &cut):
+        if not find_widest(grower, start, count, vectors_for(count) + 1, &cut):
             return 0
 
     # The middle of the range gives compact boxes, and falls in the gaps between clusters.
-    n_left = mark_left(builder, cut.values, count, <real>0.5 * cut.low + <real>0.5 * cut.high)
-    if builder.tree.full_leaves:
-        n_left = mark_whole_leaves(builder, &cut, count, min(max(n_left, count // 4), count - count // 4))
+    n_left = mark_left(grower, cut.values, count, <real>0.5 * cut.low + <real>0.5 * cut.high)
+    if grower.tree.full_leaves:
+        n_left = mark_whole_leaves(grower, &cut, count, min(max(n_left, count // 4), count - count // 4))
     elif min(n_left, count - n_left) < count // 8 + SMALLEST_LEAF:
-        n_left = mark_left(builder, cut.values, count, sample_median(&cut, count))
+        n_left = mark_left(grower, cut.values, count, sample_median(&cut, count))
         # A large range may shed a few rows, so that a stray cannot hide a run of duplicates.
         if min(n_left, count - n_left) < (1 if count > 8 * DEEPEST_CHOSEN_SPLIT else SMALLEST_LEAF):
             # Boxes are measured from the points, so any split is a correct one.
             return count // 2
 
-    for column in range(builder.width):
-        partition(column_at(builder.tree, column, start), count, builder.goes_left, builder.spare)
-        spend(builder.workspace, count >> 2)
-    partition(<real*>builder.numbers + start, count, builder.goes_left, builder.spare)
+    for column in range(grower.width):
+        partition(column_at(grower.tree, column, start), count, grower.goes_left, grower.spare)
+        spend(grower.workspace, count >> 2)
+    partition(<real*>grower.numbers + start, count, grower.goes_left, grower.spare)
     return n_left
 
 
@@ -211,7 +211,7 @@ cdef void adopt(const Distance* distance, const Tree* tree, char* parent, const 
         )
 
 
-cdef void adopt_leaf(Builder* builder, Node* node, const Child* leaf) noexcept nogil:
+cdef void adopt_leaf(Grower* grower, Node* node, const Child* leaf) noexcept nogil:
     cdef Py_ssize_t column, slot = node.n_children
     cdef const real* values
     cdef real* box
@@ -219,81 +219,81 @@ cdef void adopt_leaf(Builder* builder, Node* node, const Child* leaf) noexcept n
     node.count[slot] = leaf.count
     node.link[slot] = DUPLICATES
     node.n_children += 1
-    for column in range(builder.width):
-        values = column_at(builder.tree, column, leaf.start)
+    for column in range(grower.width):
+        values = column_at(grower.tree, column, leaf.start)
         box = boxes_of(node, column) + slot
         store_range(box, values, values, leaf.count)
         if box[0] != box[FAN_OUT]:
             node.link[slot] = LEAF
 
 
-cdef void close_node(Builder* builder, Child* children, Py_ssize_t n_children) noexcept nogil:
+cdef void close_node(Grower* grower, Child* children, Py_ssize_t n_children) noexcept nogil:
     """Put the children under a new node, which takes the first one's place."""
-    cdef Py_ssize_t item, node_bytes = builder.tree.node_bytes
-    cdef char* node = builder.nodes + builder.n_nodes * node_bytes
+    cdef Py_ssize_t item, node_bytes = grower.tree.node_bytes
+    cdef char* node = grower.nodes + grower.n_nodes * node_bytes
     memset(node, 0, node_bytes)
     (<Node*>node).height = 1
     for item in range(n_children):
         if children[item].node < 0:
-            adopt_leaf(builder, <Node*>node, &children[item])
+            adopt_leaf(grower, <Node*>node, &children[item])
         else:
             adopt(
-                builder.workspace.distance,
-                builder.tree,
+                grower.workspace.distance,
+                grower.tree,
                 node,
-                builder.nodes + children[item].node * node_bytes,
+                grower.nodes + children[item].node * node_bytes,
             )
-    children[0].node = builder.n_nodes
-    builder.n_nodes += 1
+    children[0].node = grower.n_nodes
+    grower.n_nodes += 1
 
 
 cdef Py_ssize_t build_range(
-    Builder* builder, Py_ssize_t start, Py_ssize_t count, int depth, Child* children
+    Grower* grower, Py_ssize_t start, Py_ssize_t count, int depth, Child* children
 ) except -1 nogil:
     """Build a range, and return the at most FAN_OUT subtrees that cover it. Nodes get 9 or more."""
     cdef Child right[FAN_OUT]
     cdef Py_ssize_t item, n_left = 0, n_first, n_second
-    cdef bint is_leaf = count <= builder.tree.leaf_size
+    cdef bint is_leaf = count <= grower.tree.leaf_size
     if not is_leaf and depth < DEEPEST_CHOSEN_SPLIT:
-        n_left = split_range(builder, start, count)
+        n_left = split_range(grower, start, count)
     elif not is_leaf:
-        n_left = max(count // builder.tree.leaf_size // 2, 1) * builder.tree.leaf_size
+        n_left = max(count // grower.tree.leaf_size // 2, 1) * grower.tree.leaf_size
     if n_left == 0:
         children[0] = Child(start, count, -1)
         return 1
 
-    n_first = build_range(builder, start, n_left, depth + 1, children)
-    n_second = build_range(builder, start + n_left, count - n_left, depth + 1, right)
+    n_first = build_range(grower, start, n_left, depth + 1, children)
+    n_second = build_range(grower, start + n_left, count - n_left, depth + 1, right)
     while n_first + n_second > FAN_OUT:
         if n_first >= n_second:
-            close_node(builder, children, n_first)
+            close_node(grower, children, n_first)
             n_first = 1
         else:
-            close_node(builder, right, n_second)
+            close_node(grower, right, n_second)
             n_second = 1
     for item in range(n_second):
         children[n_first + item] = right[item]
     return n_first + n_second
 
 
-cdef int begin_building(
-    Builder* builder, Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t count
+cdef int begin_growing(
+    Grower* grower, Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t count
 ) except -1 nogil:
-    builder.workspace = workspace
-    builder.tree = tree
-    builder.width = workspace.distance.point_width
-    builder.numbers = <lane_int*>numbers
-    builder.spare = <real*>reserve(&workspace.search, (count + PADDING) * (sizeof(real) + 1))
-    builder.goes_left = <uint16_t*>(builder.spare + count + PADDING)
+    grower.workspace = workspace
+    grower.tree = tree
+    grower.width = workspace.distance.point_width
+    grower.numbers = <lane_int*>numbers
+    grower.spare = <real*>reserve(&workspace.search, (count + PADDING) * (sizeof(real) + 1))
+    grower.goes_left = <uint16_t*>(grower.spare + count + PADDING)
     return 0
 
 
 cdef Py_ssize_t split(
     Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop
 ) except -1 nogil:
-    cdef Builder builder
-    begin_building(&builder, workspace, tree, numbers, stop - start)
-    return start + split_range(&builder, start, stop - start)
+    cdef Grower grower
+    begin_growing(&grower, workspace, tree, numbers, stop - start)
+    return start + split_range(&grower, start, stop - start)
 
 
 cdef Py_ssize_t grow(
@@ -301,15 +301,15 @@ cdef Py_ssize_t grow(
 ) except -1 nogil:
     """Build a subtree into `nodes`, its root last, and return their count."""
     cdef Child children[FAN_OUT]
-    cdef Builder builder
+    cdef Grower grower
     cdef Py_ssize_t position
-    begin_building(&builder, workspace, tree, numbers, stop - start)
-    builder.nodes = nodes
-    builder.n_nodes = 0
-    close_node(&builder, children, build_range(&builder, start, stop - start, 0, children))
+    begin_growing(&grower, workspace, tree, numbers, stop - start)
+    grower.nodes = nodes
+    grower.n_nodes = 0
+    close_node(&grower, children, build_range(&grower, start, stop - start, 0, children))
     for position in range(start, stop):
-        tree.row_numbers[position] = builder.numbers[position]
-    return builder.n_nodes
+        tree.row_numbers[position] = grower.numbers[position]
+    return grower.n_nodes
 
 
 def install(size_t kernels):

@@ -2,16 +2,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cknn._search.calibration import Calibration
+from cknn._search.coder import Coder
 from cknn._search.levels import Level
 from cknn._search.metric import Metric
 from cknn._search.workspace import Cancellation
 
 LAYOUT: dict[str, int]
-
-def as_readable(array: np.ndarray) -> np.ndarray: ...
-def copy_rows(level: Level, metric: Metric, source: np.ndarray, target: np.ndarray) -> bool: ...
-def points_of(level: Level, metric: Metric, rows: np.ndarray) -> np.ndarray: ...
 
 class Segment:
     metric: Metric
@@ -46,16 +42,14 @@ class TreeSegment(Segment):
     def crown(self, nodes: np.ndarray, subtree_roots: Iterable[int]) -> None: ...
 
 class ScanSegment(Segment):
+    coder: Coder | None
     outline: TreeSegment | None
-    panel_bytes: int
     def __init__(self, level: Level, metric: Metric, rows: np.ndarray, float32_lanes: bool) -> None: ...
-    def calibrate(self, calibration: Calibration) -> None: ...
-    def sketch(self, rows: np.ndarray, out: np.ndarray, cancellation: Cancellation) -> None: ...
     def use_panels(
         self,
+        coder: Coder,
         panels: np.ndarray,
         order: np.ndarray | None,
         boundaries: np.ndarray,
         outline: TreeSegment | None,
     ) -> None: ...
-    def pack(self, start: int, stop: int, cancellation: Cancellation) -> None: ...

@@ -1,5 +1,6 @@
 cimport numpy as cnp
 
+from cknn._search.coder cimport Coder
 from cknn._search.levels cimport Level
 from cknn._search.metric cimport Metric
 from cknn._search.structs cimport Part, Search
@@ -22,4 +23,5 @@ cdef class TreeSegment(Segment):
 
 
 cdef class ScanSegment(Segment):
+    cdef readonly Coder coder
     cdef readonly TreeSegment outline

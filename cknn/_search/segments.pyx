@@ -7,66 +7,15 @@ never changes.
 import numpy as np
 
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
 
-from cknn._search.matrix cimport read_point
-from cknn._search.structs cimport (
-    FAN_OUT,
-    NO_NORM,
-    PARTY,
-    SKETCH_WIDTH,
-    LaneKernels,
-    Matrix,
-    Node,
-    Workspace,
-)
+from cknn._search.structs cimport FAN_OUT, NO_NORM, PARTY, SKETCH_WIDTH, LaneKernels, Matrix, Node
 from cknn._search.unfiltered cimport scan_unfiltered
-from cknn._search.views cimport matrix_of, readable, vector_data
-from cknn._search.workspace cimport close_workspace, open_workspace
+from cknn._search.views cimport matrix_of, vector_data
+from cknn._search.workspace cimport Scratch
 
 cnp.import_array()
 
 LAYOUT = {"fan_out": FAN_OUT, "sketch_width": SKETCH_WIDTH}
-
-
-cdef class Session:
-    """A workspace for the length of one method."""
-
-    cdef Workspace workspace
-
-    def __cinit__(self, Level level, Metric metric, Cancellation cancellation):
-        open_workspace(&self.workspace, &level.kernels, &metric.distance, cancellation)
-
-    def __dealloc__(self):
-        close_workspace(&self.workspace)
-
-
-def as_readable(cnp.ndarray array):
-    return readable(array)
-
-
-def copy_rows(Level level, Metric metric, cnp.ndarray source, cnp.ndarray target):
-    """Whether every value is allowed, and is the same in the target's type."""
-    source = readable(source)
-    cdef Matrix source_matrix = matrix_of(source), target_matrix = matrix_of(target)
-    cdef bint kept
-    with nogil:
-        kept = level.kernels.copy_rows(&metric.distance, &source_matrix, &target_matrix)
-    return kept
-
-
-def points_of(Level level, Metric metric, cnp.ndarray rows):
-    """The rows as filters see them."""
-    rows = readable(rows)
-    cdef Matrix matrix = matrix_of(rows)
-    cdef Session session = Session(level, metric, None)
-    cdef Py_ssize_t row, width = metric.distance.point_width
-    points = np.empty((matrix.n_rows, width))
-    cdef double* out = <double*>cnp.PyArray_DATA(points)
-    with nogil:
-        for row in range(matrix.n_rows):
-            memcpy(out + row * width, read_point(&session.workspace, &matrix, row), width * sizeof(double))
-    return points
 
 
 cdef class Segment:
@@ -161,10 +110,10 @@ cdef class TreeSegment(Segment):
 
     def split(self, cnp.ndarray numbers, Py_ssize_t start, Py_ssize_t stop, Cancellation cancellation):
         """Split a range in two and return the boundary, or `start` if its points are all the same."""
-        cdef Session session = Session(self.level, self.metric, cancellation)
+        cdef Scratch scratch = Scratch(self.level, self.metric, cancellation)
         cdef LaneKernels* lanes = lanes_of(self)
         with nogil:
-            start = lanes.split(&session.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop)
+            start = lanes.split(&scratch.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop)
         return start
 
     def grow(
@@ -176,13 +125,13 @@ cdef class TreeSegment(Segment):
         Cancellation cancellation,
     ):
         """Build a range's subtree into the rows of `nodes`, and return those used."""
-        cdef Session session = Session(self.level, self.metric, cancellation)
+        cdef Scratch scratch = Scratch(self.level, self.metric, cancellation)
         cdef LaneKernels* lanes = lanes_of(self)
         cdef char* out = <char*>cnp.PyArray_DATA(nodes)
         cdef Py_ssize_t count
         with nogil:
             count = lanes.grow(
-                &session.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop, out
+                &scratch.workspace, &self.part.tree, cnp.PyArray_DATA(numbers), start, stop, out
             )
         return nodes[:count]
 
@@ -203,10 +152,10 @@ cdef class TreeSegment(Segment):
         """Write where each query falls in leaf order, to within about `grain` positions."""
         cdef Matrix matrix = matrix_of(queries)
         cdef int* homes = <int*>vector_data(out, cnp.NPY_INT, matrix.n_rows)
-        cdef Session session = Session(self.level, self.metric, None)
+        cdef Scratch scratch = Scratch(self.level, self.metric, None)
         cdef LaneKernels* lanes = lanes_of(self)
         with nogil:
-            lanes.locate(&session.workspace, &self.part, &matrix, grain, homes)
+            lanes.locate(&scratch.workspace, &self.part, &matrix, grain, homes)
 
 
 cdef class ScanSegment(Segment):
@@ -219,31 +168,13 @@ cdef class ScanSegment(Segment):
         if metric.distance.norm == NO_NORM:
             self.search = scan_unfiltered
 
-    @property
-    def panel_bytes(self):
-        return self.level.kernels.panel_bytes(&self.metric.distance)
-
-    def calibrate(self, calibration):
-        """Set how points become codes: see kernels/codes.pxd."""
-        cdef Py_ssize_t width = self.metric.distance.point_width
-        halved, doubled, axes = 0.5 * calibration.centre, 2 * calibration.scales, calibration.axes
-        self.kept_alive += [halved, doubled, axes]
-        self.part.panels.centre = <const double*>vector_data(halved, cnp.NPY_FLOAT64, width)
-        self.part.panels.scales = <const double*>vector_data(doubled, cnp.NPY_FLOAT64, width)
-        self.part.panels.axes = <const float*>vector_data(axes, cnp.NPY_FLOAT32, SKETCH_WIDTH * width)
-        self.part.panels.unit = calibration.unit
-        self.part.panels.typical_norm = calibration.typical_norm
-
-    def sketch(self, cnp.ndarray rows, cnp.ndarray out, Cancellation cancellation):
-        rows = readable(rows)
-        cdef Matrix matrix = matrix_of(rows), sketches = matrix_of(out)
-        cdef Session session = Session(self.level, self.metric, cancellation)
-        with nogil:
-            self.level.kernels.sketch(&session.workspace, &self.part.panels, &matrix, &sketches)
-
-    def use_panels(self, cnp.ndarray panels, cnp.ndarray order, cnp.ndarray boundaries, TreeSegment outline):
-        """Search through these panels, once they are packed. `order` is the row at each position."""
+    def use_panels(
+        self, Coder coder, cnp.ndarray panels, cnp.ndarray order, cnp.ndarray boundaries, TreeSegment outline
+    ):
+        """Search through these panels. `order` is the row at each position."""
+        self.coder = coder
         self.kept_alive += [panels, order, boundaries]
+        self.part.panels.coding = coder.coding
         self.part.row_numbers = <const int32_t*>vector_data(order, cnp.NPY_INT32, len(self))
         self.part.panels.data = <char*>cnp.PyArray_DATA(panels)
         self.part.panels.boundaries = <const Py_ssize_t*>vector_data(boundaries, cnp.NPY_INTP, 1)
@@ -254,8 +185,3 @@ cdef class ScanSegment(Segment):
             outline.columns = outline.rows = outline.row_numbers = None
             self.outline = outline
             self.part.panels.outline = &outline.part.tree
-
-    def pack(self, Py_ssize_t start, Py_ssize_t stop, Cancellation cancellation):
-        cdef Session session = Session(self.level, self.metric, cancellation)
-        with nogil:
-            self.level.kernels.pack(&session.workspace, &self.part, start, stop)
