@@ -16,10 +16,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.ref cimport PyObject
-from libc.math cimport floor, isfinite
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
+
+from cknn._inputs._arrays cimport new_vector
 
 cnp.import_array()
 
@@ -39,11 +40,11 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
 cdef enum:
     ROWS_BETWEEN_SIGNAL_CHECKS = 1 << 18
-    FIRST_BITS = 9
+    FIRST_BITS = 9  # a table has 2 ** bits slots
     LONG_COLUMN = 1 << 15  # from here, clearing a larger table costs less than one collision of two classes
     LONG_COLUMN_BITS = 13
     SPARSE_BITS = 15  # up to this size the table is kept 1/16 full, as a collision costs a branch miss
-    CACHE_BITS = 8
+    CACHE_BITS = 8  # for the cache of objects by their address
 
 cdef struct Slot:
     uint64_t key  # the item itself, or its hash when it is wider than a word
@@ -94,6 +95,7 @@ cdef inline bint same_words(const char *item, const char *other, Py_ssize_t widt
 
 
 cdef bint grow(Table *table) noexcept nogil:
+    """Make the table four times as large; False when there is no memory."""
     cdef int bits = table.bits + 2
     cdef size_t old, position
     cdef Slot *slots = <Slot *>calloc(<size_t>1 << bits, sizeof(Slot))
@@ -164,10 +166,6 @@ cdef bint number_run(
     if width == 1:
         return number_rows(table, items, stride, 1, n_rows, numbers)
     return number_rows(table, items, stride, width, n_rows, numbers)
-
-
-cdef cnp.ndarray new_vector(cnp.npy_intp length, int type_number):
-    return cnp.PyArray_EMPTY(1, &length, type_number, 0)
 
 
 cdef Table new_table(Py_ssize_t n_rows) except *:
@@ -307,30 +305,3 @@ def renumber(cnp.ndarray numbers not None, cnp.ndarray new_numbers not None):
     cdef Py_ssize_t row
     for row in range(numbers.shape[0]):
         out[row] = replacement[out[row]]
-
-
-def first_not_whole(cnp.ndarray values not None):
-    """The first position in a contiguous float64 array that holds no whole number, or -1."""
-    cdef const double *value = <double *>cnp.PyArray_DATA(values)
-    cdef Py_ssize_t position
-    for position in range(values.shape[0]):
-        if not isfinite(value[position]) or value[position] != floor(value[position]):
-            return position
-    return -1
-
-
-def first_outside(cnp.ndarray values not None, double least, double greatest):
-    """The first position in a contiguous float64 array that is NaN or out of range, or -1."""
-    cdef const double *value = <double *>cnp.PyArray_DATA(values)
-    cdef Py_ssize_t position
-    for position in range(cnp.PyArray_SIZE(values)):
-        if not least <= value[position] <= greatest:
-            return position
-    return -1
-
-
-def is_float64_vector(values, Py_ssize_t length):
-    """Whether compiled loops can read this as it is: a plain, contiguous float64 array of that length."""
-    if not cnp.PyArray_CheckExact(values) or cnp.PyArray_TYPE(values) != cnp.NPY_FLOAT64:
-        return False
-    return cnp.PyArray_NDIM(values) == 1 and len(values) == length and cnp.PyArray_ISCARRAY_RO(values)

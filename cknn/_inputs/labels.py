@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cknn._inputs._distinct import first_not_whole, number_items, number_objects, ranks_of, renumber
+from cknn._inputs._checks import first_not_whole
+from cknn._inputs._distinct import number_items, number_objects, ranks_of, renumber
 
 _FAMILY_OF_KIND = {"U": "string", "T": "string", "S": "bytes", "M": "date", "m": "duration"}
 _SHORT_COLUMN = 4096  # up to here, an object for each row costs less than asking for codes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cknn._inputs._distinct import first_outside, is_float64_vector
+from cknn._inputs._checks import first_outside, is_float64_vector
 from cknn._inputs.labels import plain_array
 
 _LARGEST = sys.float_info.max

@@ -1,11 +1,12 @@
 """Scores for judging a classifier, with scikit-learn's names, arguments and results.
 
 Scores of labels are derived from per-class counts (`_tally`), made in one pass (`_counting`). Curves,
-areas and thresholds come from one walk down the sorted scores (`_ranking`).
+areas and thresholds come from sorting the scores (`_ranking`) and one walk down them (`_walk`).
 """
 
+from cknn.metrics._areas import average_precision_score, roc_auc_score
 from cknn.metrics._confusion import ConfusionMatrix, confusion_matrix
-from cknn.metrics._curves import average_precision_score, precision_recall_curve, roc_auc_score, roc_curve
+from cknn.metrics._curves import precision_recall_curve, roc_curve
 from cknn.metrics._report import Report, classification_report
 from cknn.metrics._scores import (
     accuracy_score,

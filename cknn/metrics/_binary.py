@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from cknn._inputs._distinct import is_float64_vector
+from cknn._inputs._checks import is_float64_vector
 from cknn._inputs.labels import number_labels, plain_array
 from cknn._inputs.vectors import as_float64, as_reals, as_unchecked_weights, as_weights, check_finite
 from cknn.metrics._arguments import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
-from cknn.metrics._counting import as_zero_one
 from cknn.metrics._ranking import Ranking
+from cknn.metrics._zero_one import as_zero_one
 
 NAMES = ("y_true", "y_score")
 _IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])

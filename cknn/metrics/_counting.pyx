@@ -9,28 +9,25 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from cknn.metrics._number_columns cimport is_number_column, label_t, readable
 from cknn.metrics._prefetch cimport prefetch
 
 cnp.import_array()
 
-ctypedef fused label_t:
-    int8_t
-    int16_t
-    int32_t
-    int64_t
-    float
-    double
-
 cdef enum:
     SAMPLED_ROWS = 2048  # enough to meet the least and greatest label, unless their classes are rare
+    LEAST_SAMPLING_STEP = 15
     BLOCK_ROWS = 64  # short blocks let the checks of one overlap the increments of the last
     PREFETCH_ROWS = 512
     COPIES = 4  # neighbouring rows add to different copies of a tiny matrix, so as not to wait for each other
-    TINY_MATRIX = 32
+    TINY_MATRIX = 32  # the longest side that is kept in copies
     COPIES_FROM_ROWS = 16384
     CACHED_MATRIX = 512  # up to this side, one increment a row in a matrix beats three in the margins
+    # Gaps between labels waste room in a table. Past these limits, encoding the labels first is cheaper.
     LARGEST_MATRIX = 2048
-    SMALL_MARGINS = 4096
+    CELLS_PER_ROW = 16
+    SLOTS_PER_ROW = 2
+    FREE_ENTRIES = 4096  # allowed however few the rows are
     MARGINS_STRIDE = 1 << 30  # for margins, a cell's number only has to hold its two classes
 
 cdef enum:
@@ -126,7 +123,7 @@ cdef inline bint add_rows(const label_t *truth, Job job, int mode) noexcept nogi
         if job.weights != NULL and not are_positive_and_finite(job.weights + start, n):
             if not accept_zero_weights(truth, &job, start, n):
                 return False
-        for row in range(0, n - n % 8, 8):
+        for row in range(0, n - n % 8, 8):  # a cache line holds 8 of the widest labels
             prefetch(truth + start + row + PREFETCH_ROWS)
             prefetch(prediction + start + row + PREFETCH_ROWS)
             if mode != COUNT_MATRIX and job.weights != NULL:
@@ -207,6 +204,7 @@ cdef object count_window(const label_t *truth, Job *job, bint want_matrix, cnp.n
 
 
 cdef cnp.ndarray present_slots(cnp.ndarray table, bint is_matrix, cnp.ndarray seen):
+    """The slots of the window that some row's label fell in."""
     cdef Py_ssize_t row, column, side = table.shape[1]
     cdef const uint64_t *cells = <uint64_t *>cnp.PyArray_DATA(table)  # zero has the same bits in both types
     cdef uint8_t *present = <uint8_t *>cnp.PyArray_DATA(seen)
@@ -231,16 +229,19 @@ cdef cnp.ndarray present_slots(cnp.ndarray table, bint is_matrix, cnp.ndarray se
 
 
 cdef object count_by_value(const label_t *truth, Job *job, bint want_matrix):
+    """(int64 classes, table) without the window's unused slots; None if the labels fit no window."""
     cdef cnp.ndarray seen, classes
-    cdef Py_ssize_t step, position
+    cdef Py_ssize_t step, position, most_cells
     cdef bint fits
-    for step in (max(job.n_rows // SAMPLED_ROWS, 15) | 1, 1):
+    # A sample usually finds the window; an odd step keeps it from seeing one of two alternating labels only.
+    for step in (max(job.n_rows // SAMPLED_ROWS, <Py_ssize_t>LEAST_SAMPLING_STEP) | 1, 1):
         if not find_window(truth, job, step):
             return None
         if want_matrix:
-            fits = job.side <= LARGEST_MATRIX and job.side * job.side <= 16 * job.n_rows + SMALL_MARGINS
+            most_cells = CELLS_PER_ROW * job.n_rows + FREE_ENTRIES
+            fits = job.side <= LARGEST_MATRIX and job.side * job.side <= most_cells
         else:
-            fits = job.side <= min(2 * job.n_rows + SMALL_MARGINS, <Py_ssize_t>MARGINS_STRIDE)
+            fits = job.side <= min(SLOTS_PER_ROW * job.n_rows + FREE_ENTRIES, <Py_ssize_t>MARGINS_STRIDE)
         if not fits:
             return None
         seen = zeros(1, job.side, cnp.NPY_UINT8)
@@ -263,18 +264,6 @@ cdef Job job_for(cnp.ndarray prediction, cnp.ndarray weights):
     job.weights = NULL if weights is None else <double *>cnp.PyArray_DATA(weights)
     job.n_rows = prediction.shape[0]
     return job
-
-
-cdef inline bint is_number_column(column):
-    if not cnp.PyArray_CheckExact(column) or cnp.PyArray_NDIM(column) != 1 or cnp.PyArray_SIZE(column) == 0:
-        return False
-    return cnp.PyArray_TYPE(column) <= cnp.NPY_DOUBLE  # booleans, integers, float32 and float64
-
-
-cdef inline cnp.ndarray readable(cnp.ndarray column, int type_number):
-    if cnp.PyArray_TYPE(column) == type_number and cnp.PyArray_ISCARRAY_RO(column):
-        return column
-    return cnp.PyArray_FROM_OTF(column, type_number, cnp.NPY_ARRAY_IN_ARRAY)
 
 
 def count_numbers(y_true, y_pred, cnp.ndarray weights, bint want_matrix):
@@ -329,44 +318,3 @@ def count_codes(
     job.side = n_classes
     seen = zeros(1, n_classes, cnp.NPY_UINT8)
     return count_window(<const int32_t *>cnp.PyArray_DATA(truth), &job, want_matrix, seen)
-
-
-cdef bint mark_ones(const label_t *labels, Py_ssize_t n_rows, uint8_t *marks) noexcept nogil:
-    cdef label_t other = 0
-    cdef Py_ssize_t row
-    for row in range(n_rows):
-        if label_t is float or label_t is double:
-            marks[row] = labels[row] == 1
-            if labels[row] != marks[row]:
-                return False
-        else:
-            marks[row] = <uint8_t>labels[row]
-            other |= labels[row] & ~1
-    return other == 0
-
-
-def as_zero_one(y):
-    """A boolean array for an array that holds only 0 and 1; None for any other labels."""
-    if not is_number_column(y):
-        return None
-    cdef int type_number = cnp.PyArray_TYPE(y)
-    cdef cnp.ndarray column = readable(y, type_number)
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, column.shape, cnp.NPY_BOOL, 0)
-    cdef const void *labels = cnp.PyArray_DATA(column)
-    cdef uint8_t *marks = <uint8_t *>cnp.PyArray_DATA(result)
-    cdef Py_ssize_t n_rows = column.shape[0]
-    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(column)
-    cdef bint only_those
-    if type_number == cnp.NPY_DOUBLE:
-        only_those = mark_ones(<const double *>labels, n_rows, marks)
-    elif type_number == cnp.NPY_FLOAT:
-        only_those = mark_ones(<const float *>labels, n_rows, marks)
-    elif width == 8:
-        only_those = mark_ones(<const int64_t *>labels, n_rows, marks)
-    elif width == 4:
-        only_those = mark_ones(<const int32_t *>labels, n_rows, marks)
-    elif width == 2:
-        only_those = mark_ones(<const int16_t *>labels, n_rows, marks)
-    else:
-        only_those = mark_ones(<const int8_t *>labels, n_rows, marks)
-    return result if only_those else None

@@ -13,6 +13,7 @@ from cknn._inputs.vectors import as_reals
 from cknn.metrics._arguments import check_number, check_option
 from cknn.metrics._binary import as_floats, positive_rows, rank
 from cknn.metrics._ranking import Ranking
+from cknn.metrics._walk import falling_counts, rising_counts
 from cknn.metrics._warnings import warn_undefined
 
 _BLOCK_ROWS = 16_384  # a block's arrays stay in the second-level cache
@@ -181,7 +182,7 @@ def _rank(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tupl
 
 
 def _whole_curve(ranking: Ranking, origin: Any) -> ThresholdCurve:
-    thresholds, tp, fp = ranking.counts()
+    thresholds, tp, fp = rising_counts(ranking)
     return ThresholdCurve(as_floats(thresholds, origin), tp, fp, tp[0].item(), fp[0].item())
 
 
@@ -190,7 +191,7 @@ def _falling_blocks(ranking: Ranking, origin: Any, from_infinity: bool) -> Itera
     totals = (ranking.positives, ranking.negatives)
     if from_infinity:
         yield ThresholdCurve(np.array([math.inf]), np.zeros(1), np.zeros(1), *totals)
-    for thresholds, tp, fp in ranking.count_blocks(_BLOCK_ROWS):
+    for thresholds, tp, fp in falling_counts(ranking, _BLOCK_ROWS):
         yield ThresholdCurve(as_floats(thresholds, origin), tp, fp, *totals)
 
 

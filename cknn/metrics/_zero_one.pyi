@@ -1,0 +1,3 @@
+import numpy as np
+
+def as_zero_one(y: object) -> np.ndarray | None: ...
