@@ -31,4 +31,4 @@ def _joined(ours: type, theirs: type) -> type:
         # Pickle cannot find this class by name, and errors travel back from worker processes.
         return compatible, (ours, *error.args)
 
-    return type(ours.__name__, (ours, theirs), {"__module__": __name__, "__reduce__": reduce})
+    return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__, "__reduce__": reduce})

@@ -4,12 +4,18 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn_metrics
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils.fixes import parse_version
 
 from cknn import metrics
 
+newest_sklearn = pytest.mark.skipif(
+    parse_version(sklearn.__version__) < parse_version("1.9"),
+    reason="older versions treat edge cases otherwise",
+)
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 

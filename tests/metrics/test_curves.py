@@ -7,15 +7,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from label_kinds import KINDS, plain
 from numpy.testing import assert_allclose, assert_array_equal
-from score_oracle import assert_as_sklearn, call, draw_weights, generators
-from sklearn.utils.fixes import parse_version
+from score_oracle import assert_as_sklearn, call, draw_weights, generators, newest_sklearn
 
 from cknn import metrics
 
-newest_sklearn = pytest.mark.skipif(
-    parse_version(sklearn.__version__) < parse_version("1.9"),
-    reason="older versions treat edge cases otherwise",
-)
 SCORES = {
     "probabilities": lambda rng, n: rng.random(n),
     "signed": lambda rng, n: rng.normal(size=n),

@@ -8,18 +8,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from label_kinds import KINDS, WORDS, plain
 from numpy.testing import assert_allclose, assert_array_equal
-from score_oracle import assert_as_sklearn, draw_weights, generators
+from score_oracle import assert_as_sklearn, draw_weights, generators, newest_sklearn
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
-from sklearn.utils.fixes import parse_version
 
 from cknn import metrics
 
-newest_sklearn = pytest.mark.skipif(
-    parse_version(sklearn.__version__) < parse_version("1.9"),
-    reason="older versions treat edge cases otherwise",
-)
 averages = st.sampled_from([None, "binary", "micro", "macro", "weighted"])
 zero_divisions = st.sampled_from(["warn", 0, 1, np.nan])
 POOLS = [np.arange(14), np.arange(14) * 3 - 7, np.arange(14) * 10**12, np.arange(14.0), WORDS[:14]]
