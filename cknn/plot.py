@@ -32,8 +32,12 @@ _GUIDE: dict[str, Any] = {"color": "0.4", "linestyle": ":", "linewidth": 1.2}
 _RATE_LIMITS = (-0.02, 1.02)
 _GRID_SIDE = 400
 _LEGEND_ROWS = 14
+_LEGEND_COLUMNS = 4
 _MOST_CELL_LABELS = 30  # classes
 _MOST_TICKS = 50
+_LETTERS_PER_INCH = 8  # of tick labels; more than this are slanted
+_MANY_POINTS = 10_000  # from here, vector markers and a search for the legend's "best" place are slow
+_BORDER_GREY = 0.35
 
 
 def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -68,26 +72,14 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axe
     regions = from_found[found].reshape(_GRID_SIDE, _GRID_SIDE)
     names = class_names(classes)
 
-    legend_columns = math.ceil(len(classes) / _LEGEND_ROWS)
-    ax = _axes(ax, (5.4 + min(legend_columns, 4), 4.8))
+    legend_columns = min(math.ceil(len(classes) / _LEGEND_ROWS), _LEGEND_COLUMNS)
+    ax = _axes(ax, (5.4 + legend_columns, 4.8))
     extent = (across[0], across[-1], up[0], up[-1])
     ax.imshow(_shade(regions, len(classes)), origin="lower", extent=extent, aspect="auto")
     handles = _scatter_classes(ax, points, from_given[given], len(classes))
     if len(classes) > len(_COLOURS):  # colours repeat, so the regions need names
         _name_regions(ax, grid, regions.ravel(), names)
-    most = 4 * _LEGEND_ROWS
-    legend = ax.legend(
-        handles[:most],
-        [" "] * len(handles[:most]),  # the names come later, as Matplotlib hides those that start with "_"
-        title="Class" if len(classes) <= most else f"First {most} classes",
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        borderaxespad=0,
-        ncols=min(legend_columns, 4),
-    )
-    for text, handle, name in zip(legend.get_texts(), legend.legend_handles, names, strict=False):
-        text.set(text=name, parse_math=False)
-        handle.set(sizes=[30])  # type: ignore[union-attr]
+    _class_legend(ax, handles, names, legend_columns)
     x_name, y_name = feature_names or ("Feature 0", "Feature 1")
     ax.set_xlabel(x_name, parse_math=False)
     ax.set_ylabel(y_name, parse_math=False)
@@ -116,7 +108,7 @@ def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label="Weight" if counts.dtype.kind == "f" else "Rows", shrink=0.8)
     ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     shown = [names[tick] for tick in ticks]
-    is_crowded = len(shown) * max(map(len, shown)) > 8 * side
+    is_crowded = len(shown) * max(map(len, shown)) > _LETTERS_PER_INCH * side
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     ax.set_xticks(ticks, shown, parse_math=False, **slant)
     ax.set_yticks(ticks, shown, parse_math=False)
@@ -193,9 +185,7 @@ def threshold_scores(
     if threshold is not None:
         ax.axvline(threshold, color="black", linewidth=1.2, label=f"Threshold {threshold:.4g}")
     ax.set(ylim=_RATE_LIMITS)
-    return _finish(
-        ax, "Threshold", "Score", "best" if len(curve) < 10_000 else "lower left"
-    )  # "best" is slow
+    return _finish(ax, "Threshold", "Score", "best" if len(curve) < _MANY_POINTS else "lower left")
 
 
 def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
@@ -291,8 +281,8 @@ def _shade(regions: np.ndarray, n_classes: int) -> np.ndarray:
 
     tints = 0.75 + 0.25 * np.array([to_rgb(_COLOURS[code % len(_COLOURS)]) for code in range(n_classes)])
     image = tints[regions]
-    image[1:][regions[1:] != regions[:-1]] = 0.35
-    image[:, 1:][regions[:, 1:] != regions[:, :-1]] = 0.35
+    image[1:][regions[1:] != regions[:-1]] = _BORDER_GREY
+    image[:, 1:][regions[:, 1:] != regions[:, :-1]] = _BORDER_GREY
     return image
 
 
@@ -307,10 +297,26 @@ def _scatter_classes(ax: Axes, points: np.ndarray, codes: np.ndarray, n_classes:
             marker=_MARKERS[code % len(_MARKERS)],
             edgecolors="black",
             linewidths=size / 75,
-            rasterized=len(points) > 10_000,
+            rasterized=len(points) > _MANY_POINTS,
         )
         for code in range(n_classes)
     ]
+
+
+def _class_legend(ax: Axes, handles: list, names: list[str], n_columns: int) -> None:
+    most = _LEGEND_COLUMNS * _LEGEND_ROWS
+    legend = ax.legend(
+        handles[:most],
+        [" "] * len(handles[:most]),  # the names come later, as Matplotlib hides those that start with "_"
+        title="Class" if len(names) <= most else f"First {most} classes",
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        borderaxespad=0,
+        ncols=n_columns,
+    )
+    for text, handle, name in zip(legend.get_texts(), legend.legend_handles, names, strict=False):
+        text.set(text=name, parse_math=False)
+        handle.set(sizes=[30])  # type: ignore[union-attr]
 
 
 def _name_regions(ax: Axes, grid: np.ndarray, regions: np.ndarray, names: list[str]) -> None:

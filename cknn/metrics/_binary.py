@@ -14,6 +14,10 @@ from cknn.metrics._zero_one import as_zero_one
 NAMES = ("y_true", "y_score")
 _IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])
 
+# What turns a ranking's float64 thresholds back into the scores as they came: None if those were float64,
+# their dtype if they were widened, or their distinct values if ranks stood in for them.
+Origin = np.dtype | np.ndarray | None
+
 
 class Truth:
     """The true labels, ready to be split into one class and the rest."""
@@ -59,13 +63,13 @@ def zero_one_rows(y_true: Any, pos_label: Any) -> np.ndarray | None:
     return None
 
 
-def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, Any]:
-    """The ranking, and what `as_given` needs to turn its thresholds back into the scores as they came."""
+def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, Origin]:
+    """Check the scores and weights, and rank the rows."""
     n_rows = len(is_positive)
     scores, origin = (y_score, None) if is_float64_vector(y_score, n_rows) else _read_scores(y_score, n_rows)
     weights = None if sample_weight is None else as_unchecked_weights(sample_weight, n_rows)
     ranking = Ranking(is_positive, scores, weights)
-    if not ranking.is_valid:
+    if not ranking.is_valid:  # one of these raises, naming the row
         check_finite(scores, "y_score")
         as_weights(weights, n_rows)
     if weights is not None:
@@ -77,14 +81,14 @@ def ranking_of(is_positive: np.ndarray, y_score: Any, sample_weight: Any = None)
     return rank(is_positive, y_score, sample_weight)[0]
 
 
-def as_given(thresholds: np.ndarray, origin: Any) -> np.ndarray:
+def as_given(thresholds: np.ndarray, origin: Origin) -> np.ndarray:
     """Finite thresholds from a ranking, in the scores' own dtype."""
     if origin is None:
         return thresholds
     return origin[thresholds.astype(np.intp)] if isinstance(origin, np.ndarray) else thresholds.astype(origin)
 
 
-def as_floats(thresholds: np.ndarray, origin: Any) -> np.ndarray:
+def as_floats(thresholds: np.ndarray, origin: Origin) -> np.ndarray:
     """Thresholds from a ranking, infinity among them, as float64 scores. Works in place."""
     if isinstance(origin, np.ndarray):
         is_finite = np.isfinite(thresholds)
@@ -92,7 +96,7 @@ def as_floats(thresholds: np.ndarray, origin: Any) -> np.ndarray:
     return thresholds
 
 
-def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, Any]:
+def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, Origin]:
     """Float64 scores and the dtype they came in; or, if float64 would round them, their ranks and values."""
     scores = as_reals(y_score, "y_score")
     if scores.ndim != 1:

@@ -76,7 +76,7 @@ cdef double unit_for(double size) noexcept:
     """A power of two near 1 / size. Scaling by it is exact, and keeps products of weights in range."""
     cdef int exponent
     frexp(size, &exponent)
-    return ldexp(1.0, -max(exponent, -1000))
+    return ldexp(1.0, -max(exponent, -1000))  # the reciprocal of a subnormal size would overflow
 
 
 def matthews(cnp.ndarray right not None, cnp.ndarray actual not None, cnp.ndarray predicted not None):

@@ -15,9 +15,9 @@ from cknn.metrics._tally import Tally
 MAX_MATRIX_CLASSES = 20_000  # 3.2 GB of counts
 NAMES = ("y_true", "y_pred")
 
-_PART_ROWS = 2**19
+_PART_ROWS = 2**19  # longer columns are counted on threads, in parts of this many rows
 _PART_CLASSES = 256  # with more, a table for each part costs more than threads save
-_SAMPLED_ROWS = 256
+_SAMPLED_ROWS = 256  # to estimate the range of the labels
 
 
 def tally_of(y_true: Any, y_pred: Any, sample_weight: Any) -> Tally:
@@ -37,7 +37,7 @@ def matrix_of(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[np.ndarray,
         sample_weight = as_reals(sample_weight, "sample_weight")
     classes, matrix = _count(y_true, y_pred, sample_weight, want_matrix=True)
     if sample_weight is not None and sample_weight.dtype.kind != "f" and matrix.sum() < 2**53:
-        matrix = matrix.astype(np.int64)
+        matrix = matrix.astype(np.int64)  # the sums were made in float64, which is exact up to here
     if is_one_boolean(classes):
         both = np.zeros((2, 2), matrix.dtype)
         both[int(classes[0]), int(classes[0])] = matrix[0, 0]

@@ -13,6 +13,7 @@ from cknn.metrics._warnings import warn, warn_undefined
 
 AVERAGES = (None, "binary", "micro", "macro", "weighted")
 ALL_SCORES = ("precision", "recall", "f-score")
+_LARGEST_BETA_SQUARED = 1e200  # past this the F-score is the recall, and its products could overflow
 _LACKING = {"precision": "predicted", "recall": "true", "f-score": "true nor predicted"}
 
 
@@ -64,8 +65,8 @@ class Tally:
     def score(
         self, name: str, zero_division: Any, beta: float = 1.0, warn_for: Container[str] = ALL_SCORES
     ) -> np.ndarray:
-        """ "precision", "recall" or "f-score" for each class."""
-        if name == "f-score" and not 0 < beta * beta < 1e200:
+        """For each class, the score named "precision", "recall" or "f-score"."""
+        if name == "f-score" and not 0 < beta * beta < _LARGEST_BETA_SQUARED:
             name = "precision" if beta < 1 else "recall"
         fallback = 0.0 if zero_division == "warn" else _fallback(zero_division)
         if name == "precision":

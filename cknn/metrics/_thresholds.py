@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cknn._inputs.vectors import as_reals
 from cknn.metrics._arguments import check_number, check_option
-from cknn.metrics._binary import as_floats, positive_rows, rank
+from cknn.metrics._binary import Origin, as_floats, positive_rows, rank
 from cknn.metrics._ranking import Ranking
 from cknn.metrics._walk import falling_counts, rising_counts
 from cknn.metrics._warnings import warn_undefined
@@ -174,19 +174,19 @@ def best_threshold(
     return ThresholdPoint(*scores, *counts)
 
 
-def _rank(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tuple[Ranking, Any]:
+def _rank(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tuple[Ranking, Origin]:
     ranking, origin = rank(positive_rows(y_true, pos_label), y_score, sample_weight)
     if not ranking.positives:
         warn_undefined("No positive class found in y_true, so recall and F1 are set to 0 at every threshold.")
     return ranking, origin
 
 
-def _whole_curve(ranking: Ranking, origin: Any) -> ThresholdCurve:
+def _whole_curve(ranking: Ranking, origin: Origin) -> ThresholdCurve:
     thresholds, tp, fp = rising_counts(ranking)
     return ThresholdCurve(as_floats(thresholds, origin), tp, fp, tp[0].item(), fp[0].item())
 
 
-def _falling_blocks(ranking: Ranking, origin: Any, from_infinity: bool) -> Iterable[ThresholdCurve]:
+def _falling_blocks(ranking: Ranking, origin: Origin, from_infinity: bool) -> Iterable[ThresholdCurve]:
     """The curve in pieces, from the highest threshold down, so that it is never held whole."""
     totals = (ranking.positives, ranking.negatives)
     if from_infinity:
