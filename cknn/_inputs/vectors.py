@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from cknn._inputs._checks import first_outside, is_float64_vector
+from cknn._inputs.cells import REAL_KINDS
 from cknn._inputs.labels import plain_array
 
 _LARGEST = sys.float_info.max
+_WIDE_INTEGERS = ("Int128", "UInt128")
 
 
 def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
@@ -48,16 +50,9 @@ def as_reals(values: Any, name: str) -> np.ndarray:
     """An array of any shape with a real or boolean dtype. Missing values become NaN."""
     array = plain_array(values)
     if type(array) is not np.ndarray:
-        if hasattr(array, "toarray"):
-            raise TypeError(f"Sparse data was passed for {name}, which is not supported.")
-        if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
-            array = np.where(array.mask, np.nan, array.data)
-        try:
-            array = np.asarray(array)
-        except ValueError as error:
-            raise ValueError(f"{name} is not an array of numbers: {error}") from None
+        array = _as_array(array, name)
     kind = array.dtype.kind
-    if kind in "fiub":
+    if kind in REAL_KINDS:
         return array
     if kind == "O":
         return _from_objects(array, name)
@@ -79,16 +74,48 @@ def check_finite(array: np.ndarray, name: str) -> None:
         raise ValueError(f"Input {name} contains {cause}, first at {_place(position, array)}.")
 
 
+def _as_array(values: Any, name: str) -> np.ndarray:
+    if type(values) is not list:
+        if hasattr(values, "toarray"):
+            raise TypeError(f"Sparse data was passed for {name}, which is not supported.")
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            values = np.where(values.mask, np.nan, values.data)
+        elif type(values).__module__.startswith("polars"):
+            values = _without_128_bits(values)
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}") from None
+
+
+def _without_128_bits(values: Any) -> Any:
+    """A polars column or frame, as Python numbers if it has integers that NumPy has no type for."""
+    if hasattr(values, "to_list"):
+        return values.to_list() if type(values.dtype).__name__ in _WIDE_INTEGERS else values
+    if hasattr(values, "rows") and any(type(dtype).__name__ in _WIDE_INTEGERS for dtype in values.dtypes):
+        return values.rows()
+    return values
+
+
 def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
     reals = np.empty(array.size)
     for position, value in enumerate(array.flat):
         if value is None or type(value).__name__ == "NAType":
             value = np.nan
         elif not isinstance(value, Real | np.bool_) and type(value).__name__ != "Decimal":
+            if array.ndim == 0:  # NumPy wraps a generator, a set or a mapping as one object
+                raise ValueError(
+                    f"{name} must hold real numbers, in an array or a list; got {type(value).__name__}."
+                )
             raise ValueError(
                 f"{name} must hold real numbers, but has {value!r} at {_place(position, array)}."
             )
-        reals[position] = value
+        try:
+            reals[position] = value
+        except OverflowError:
+            raise ValueError(
+                f"{name} holds a value too large for float64 at {_place(position, array)}."
+            ) from None
     return reals.reshape(array.shape)
 
 

@@ -101,6 +101,8 @@ def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, Origin]:
     scores = as_reals(y_score, "y_score")
     if scores.ndim != 1:
         if scores.shape[1:] != (1,):
+            if scores.ndim == 0:
+                raise ValueError("y_score should be a 1d array with one score a row, but is a single value.")
             raise ValueError(
                 f"y_score should be a 1d array, got an array of shape {scores.shape} instead. "
                 "From predict_proba, pass the column of the positive class."

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from cknn._inputs.labels import encode_labels, merge_classes
-from cknn._inputs.vectors import as_weights
+from cknn._inputs.vectors import as_reals, as_weights
 
 
 def assert_encoded_as_by_unique(y, clean):
@@ -133,6 +133,9 @@ def test_weights_become_float64(weights):
         ([1, None], "NaN.*row 1"),
         ([1, np.inf], "infinity.*row 1"),
         (["1", "2"], "real numbers"),
+        ([1, 10**400], "sample_weight.*too large.*row 1"),
+        (iter([1, 2]), "sample_weight.*got list_iterator"),
+        ({0: 1, 1: 2}, "sample_weight.*got dict"),
         ([1], "inconsistent"),
         ([[1], [2]], "1D"),
     ],
@@ -172,6 +175,14 @@ def test_a_long_column_is_encoded_across_its_runs(dtype):
 def test_128_bit_labels_are_exact():
     pl = pytest.importorskip("polars")
     assert encode_labels(pl.Series([2**70 + 1, 2**70], dtype=pl.Int128))[0].tolist() == [2**70, 2**70 + 1]
+
+
+@pytest.mark.parametrize("values", [[1, 2], [1, 2**70], [1, None]])
+def test_128_bit_integers_are_real_numbers(values):
+    pl = pytest.importorskip("polars")
+    column, expected = pl.Series(values, dtype=pl.Int128), np.array(values, float)
+    assert_array_equal(as_reals(column, "y"), expected)
+    assert_array_equal(as_reals(pl.DataFrame({"a": column, "b": 0.5}), "y"), np.c_[expected, [0.5, 0.5]])
 
 
 @pytest.mark.parametrize("y", [iter([0, 1]), {0: 0}.values()], ids=["iterator", "view"])

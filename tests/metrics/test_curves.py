@@ -190,6 +190,7 @@ def test_no_positives_gives_a_warning_and_no_nan():
         ([0, 1], [-np.inf, 0.5], {}, "y_score contains infinity.*row 0"),
         ([0, 1], ["0", "1"], {}, "y_score must hold real numbers"),
         ([0, 1], np.eye(2), {}, "column of the positive class"),
+        ([0, 1], 0.5, {}, "y_score.*single value"),
         ([0, 1], [0.5], {}, "inconsistent"),
         ([], [], {}, "empty"),
         (["a", "b"], [0, 1], {}, "pos_label is not specified"),
