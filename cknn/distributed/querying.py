@@ -14,7 +14,8 @@ from distributed import get_worker, worker_client
 from cknn.distributed.partitions import reduce_in_groups
 from cknn.distributed.shards import Page, Queries, aligned, merge, search
 from cknn.distributed.training import Training
-from cknn.neighbors.vote import Output, Vote, Voters
+from cknn.neighbors.vote import Output, Vote
+from cknn.neighbors.voters import Voters
 
 
 def nearest(training: Training, queries: Delayed, k: int, note: str = "") -> Delayed:

@@ -8,6 +8,9 @@ import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    LISTS_BETWEEN_SIGNAL_CHECKS = 4096
+
 
 def split_at(cnp.ndarray values not None, cnp.ndarray offsets not None):
     """An object array whose item i is the view `values[offsets[i]:offsets[i + 1]]`."""
@@ -28,6 +31,6 @@ def split_at(cnp.ndarray values not None, cnp.ndarray offsets not None):
         Py_INCREF(view)
         Py_XDECREF(items[i])
         items[i] = <PyObject *>view
-        if i % 4096 == 0:
+        if i % LISTS_BETWEEN_SIGNAL_CHECKS == 0:
             PyErr_CheckSignals()
     return lists

@@ -4,7 +4,11 @@ from libc.math cimport frexp, isfinite, ldexp, sqrt
 from libc.stdint cimport int32_t
 
 cdef extern from "Python.h":
-    const Py_ssize_t UNMET "(PY_SSIZE_T_MAX / 2)"
+    const Py_ssize_t UNMET "(PY_SSIZE_T_MAX / 2)"  # above any draw order, and safe to add 1 to
+
+cdef enum:
+    # A vote may exceed the tally's scale by this power of two, which is about that of a moderate one.
+    EXPONENT_HEADROOM = 100
 
 
 cdef struct ClassVotes:
@@ -52,6 +56,7 @@ cdef inline void clear_class(Tally *tally, Py_ssize_t which) noexcept nogil:
 
 
 cdef inline bint is_moderate(double value) noexcept nogil:
+    """So far inside a double's range that no sum of such votes can leave it."""
     return 1e-30 < value < 1e30
 
 
@@ -74,7 +79,7 @@ cdef inline double scaled_vote(
     vote = frexp(kernel, &exponents[0]) / frexp(divisor, &exponents[1]) * frexp(row_weight, &exponents[2])
     vote *= frexp(class_weight, &exponents[3])
     exponent = exponents[0] - exponents[1] + exponents[2] + exponents[3]
-    if tally.total == 0 or exponent > tally.exponent + 100:
+    if tally.total == 0 or exponent > tally.exponent + EXPONENT_HEADROOM:
         rescale(tally, exponent, n_targets)
     return ldexp(vote, exponent - tally.exponent)
 
@@ -104,9 +109,10 @@ cdef inline void add_class(Tally *tally, int32_t voted, double vote, Py_ssize_t 
     gained.draw_order = min(gained.draw_order, draw_order)
     gained.sum += vote
     tally.classes[voted] = gained
+    # Of equal draw orders, the lower class wins.
     wins_draw = gained.draw_order < leading.draw_order + (voted < tally.leader)
     takes_lead = (gained.sum > leading.sum) | ((gained.sum >= leading.sum) & wins_draw)
-    tally.leader += -takes_lead & (voted - tally.leader)
+    tally.leader += -takes_lead & (voted - tally.leader)  # a mask of all ones, or of none
 
 
 cdef inline void add_targets(

@@ -12,7 +12,7 @@ from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.vectors import as_reals, check_finite
 from cknn.exceptions import DataConversionWarning, compatible
 from cknn.neighbors.growing import Growing, extend
-from cknn.neighbors.vote import Voters
+from cknn.neighbors.voters import Voters
 
 
 class Weights:

@@ -4,30 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from cknn.neighbors.voters import Voters
+
 class Output(IntEnum):
     LABELS = 0
     CODES = 1
     PROBABILITIES = 2
     MEANS = 3
     MEANS_AND_STDS = 4
-
-class Voters:
-    classes: np.ndarray
-    codes: np.ndarray
-    class_of_code: np.ndarray | None
-    class_weights: np.ndarray | None
-    targets: np.ndarray
-    sample_weights: np.ndarray | None
-    def __init__(
-        self,
-        *,
-        classes: np.ndarray | None = None,
-        codes: np.ndarray | None = None,
-        class_of_code: np.ndarray | None = None,
-        class_weights: np.ndarray | None = None,
-        targets: np.ndarray | None = None,
-        sample_weights: np.ndarray | None = None,
-    ) -> None: ...
 
 class Vote:
     depth: int

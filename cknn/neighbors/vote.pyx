@@ -1,33 +1,29 @@
 """Turn sorted lists of neighbours into predictions, at one k or at many in the same pass.
 
 Votes are summed in the order of the neighbours, so a result does not depend on how they were found.
-
-The neighbours arrive as a *page*, `(distances, rows)`: one line for each query, sorted by (distance, row)
-and padded with row -1. Where the training columns are elsewhere, a classifier's page may bring them along
-as `(distances, rows, codes, sample_weights)`, all of one shape; the last may be None.
+The neighbours arrive in pages (page.pxd), and each query's are added to a tally (tally.pxd).
 """
 
 cimport cython
 cimport numpy as cnp
-from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
 
+from cknn._search.views cimport vector_data
+from cknn.neighbors.any_dtype cimport copy_item, empty_like_type, holds_objects
+from cknn.neighbors.page cimport Page, last_row, page_of, voter_at
 from cknn.neighbors.tally cimport (
     ClassVotes, Tally, TargetVotes, add_class, add_targets, clear_class, scaled_vote, start, write_means,
     write_shares, write_stds,
 )
+from cknn.neighbors.voters cimport Voters
 
 import numpy as np
 
 from cknn.neighbors.parameters import call_weights, check_vote
 
 cnp.import_array()
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int rank, cnp.npy_intp *shape, cnp.dtype dtype, bint fortran)
 
 
 cpdef enum Output:
@@ -42,72 +38,9 @@ cdef enum:
     # These bound the memory for ties: 16 bytes an entry of a page, and 24 a class or target in a tally.
     PAGE_ENTRIES = 1 << 18
     TALLY_ENTRIES = 1 << 18
+    # The first page of further ties is this wide, and each later one wider by this factor.
     FIRST_PAGE = 16
     PAGE_GROWTH = 4
-
-
-cdef struct Page:
-    const double *distances
-    const Py_ssize_t *rows
-    const int32_t *codes
-    const double *sample_weights
-    const double *kernel  # a user's weights for the first `kernel_width` of each line
-    Py_ssize_t width
-    Py_ssize_t kernel_width
-    bint has_own_voters
-    bint is_weighted
-
-
-cdef void *data_of(cnp.ndarray array, int type_number) except? NULL:
-    if array is None:
-        return NULL
-    if not cnp.PyArray_ISCARRAY_RO(array) or not cnp.PyArray_EquivTypenums(array.descr.type_num, type_number):
-        raise TypeError(f"Expected a contiguous array of {cnp.PyArray_DescrFromType(type_number)}.")
-    return cnp.PyArray_DATA(array)
-
-
-@cython.final
-cdef class Voters:
-    """What the training rows vote for: `classes` and `codes`, or `targets`.
-
-    Row i is of class `class_of_code[codes[i]]`, or of `codes[i]` without that table.
-    """
-
-    cdef readonly cnp.ndarray classes
-    cdef readonly cnp.ndarray codes
-    cdef readonly cnp.ndarray class_of_code
-    cdef readonly cnp.ndarray class_weights
-    cdef readonly cnp.ndarray targets
-    cdef readonly cnp.ndarray sample_weights
-    cdef cnp.ndarray class_numbers
-    cdef const int32_t *code_data
-    cdef const int32_t *class_of_code_data
-    cdef const double *class_weight_data
-    cdef const double *target_data
-    cdef const double *sample_weight_data
-    cdef Py_ssize_t n_classes
-    cdef Py_ssize_t n_targets
-
-    def __init__(
-        self, *, classes=None, codes=None, class_of_code=None, class_weights=None, targets=None,
-        sample_weights=None,
-    ):
-        self.codes = codes
-        self.class_of_code = class_of_code
-        self.class_weights = class_weights
-        self.targets = targets
-        self.sample_weights = sample_weights
-        self.code_data = <int32_t *>data_of(codes, cnp.NPY_INT32)
-        self.class_of_code_data = <int32_t *>data_of(class_of_code, cnp.NPY_INT32)
-        self.class_weight_data = <double *>data_of(class_weights, cnp.NPY_FLOAT64)
-        self.target_data = <double *>data_of(targets, cnp.NPY_FLOAT64)
-        self.sample_weight_data = <double *>data_of(sample_weights, cnp.NPY_FLOAT64)
-        if targets is None:
-            self.classes = np.ascontiguousarray(classes)
-            self.n_classes = len(classes)
-            self.class_numbers = np.arange(self.n_classes, dtype=np.min_scalar_type(self.n_classes))
-        else:
-            self.n_targets = targets.shape[1] if targets.ndim == 2 else 1
 
 
 @cython.final
@@ -166,6 +99,7 @@ cdef class Vote:
         self, Voters voters not None, Output output, Py_ssize_t n_queries, ks, weights, tie_break,
         include_ties,
     ):
+        # The defaults skip the check, which is a call into Python.
         if not (include_ties is False and is_text(tie_break, "first") and is_text(weights, "uniform")):
             check_vote(weights, tie_break, include_ties)
         self.voters = voters
@@ -176,7 +110,7 @@ cdef class Vote:
         self.include_ties = include_ties
         if cnp.PyArray_Check(ks):
             self.k_array = ks
-            self.ks = <Py_ssize_t *>data_of(ks, cnp.NPY_INTP)
+            self.ks = <Py_ssize_t *>vector_data(ks, cnp.NPY_INTP, 1)
             self.n_ks = len(ks)
         else:
             self.only_k = ks
@@ -242,7 +176,7 @@ cdef class Vote:
     ) except -1:
         cdef Page page = self.read_page(arrays, kernel)
         cdef Py_ssize_t n_lines = len(arrays[0])
-        cdef const Py_ssize_t *position_data = <Py_ssize_t *>data_of(positions, cnp.NPY_INTP)
+        cdef const Py_ssize_t *position_data = <Py_ssize_t *>vector_data(positions, cnp.NPY_INTP, n_lines)
         cdef Tallies tallies = Tallies.__new__(Tallies, 1, self.tally_width)
         cdef cnp.ndarray tied = None
         cdef Py_ssize_t *tied_data = NULL
@@ -288,7 +222,7 @@ cdef class Vote:
                 self.clear(&tallies.items[slot], first_page, line, first_k, True)
                 self.count_line(&tallies.items[slot], first_page, line, position, stop_k)
                 radius_data[slot] = tallies.items[slot].last_distance
-                last_row_data[slot] = first_page.rows[(line + 1) * first_page.width - 1]
+                last_row_data[slot] = last_row(first_page, line)
 
         # A page may cost a whole search. So as the pages grow the group is split, and they stay few.
         pending = [(np.arange(n_lines), FIRST_PAGE)]
@@ -307,7 +241,7 @@ cdef class Vote:
                     slot = slot_data[i]
                     position = positions[line_data[slot]] if positions else line_data[slot]
                     if not self.count_line(&tallies.items[slot], &page, i, position, stop_k):
-                        last_row_data[slot] = page.rows[(i + 1) * page.width - 1]
+                        last_row_data[slot] = last_row(&page, i)
                         slot_data[n_open] = slot
                         n_open += 1
             if n_open:
@@ -315,19 +249,7 @@ cdef class Vote:
         return 0
 
     cdef Page read_page(self, tuple arrays, cnp.ndarray kernel) except *:
-        cdef Page page
-        page.distances = <double *>data_of(arrays[0], cnp.NPY_FLOAT64)
-        page.rows = <Py_ssize_t *>data_of(arrays[1], cnp.NPY_INTP)
-        page.width = cnp.PyArray_DIM(arrays[1], 1)
-        page.kernel = <double *>data_of(kernel, cnp.NPY_FLOAT64)
-        page.kernel_width = 0 if kernel is None else cnp.PyArray_DIM(kernel, 1)
-        page.has_own_voters = len(arrays) > 2
-        if page.has_own_voters:
-            page.codes = <int32_t *>data_of(arrays[2], cnp.NPY_INT32)
-            page.sample_weights = <double *>data_of(arrays[3], cnp.NPY_FLOAT64)
-        else:
-            page.codes = self.voters.code_data
-            page.sample_weights = self.voters.sample_weight_data
+        cdef Page page = page_of(arrays, kernel, self.voters)
         page.is_weighted = (
             self.by_distance
             or self.weigh is not None
@@ -434,31 +356,5 @@ cdef class Vote:
                 write_stds(tally, self.std_data + cell * self.tally_width, self.tally_width)
 
 
-cdef inline Py_ssize_t voter_at(const Page *page, Py_ssize_t entry) noexcept nogil:
-    return entry if page.has_own_voters else page.rows[entry]
-
-
-cdef inline void copy_item(
-    char *target, Py_ssize_t to, const char *source, Py_ssize_t at, Py_ssize_t size
-) noexcept nogil:
-    if size == 1:
-        target[to] = source[at]
-    elif size == 8:
-        memcpy(target + to * 8, source + at * 8, 8)
-    else:
-        memcpy(target + to * size, source + at * size, size)
-
-
 cdef inline bint is_text(value, str text) except -1:
     return isinstance(value, str) and value == text
-
-
-cdef inline bint holds_objects(cnp.ndarray array) noexcept:
-    """Whether items refer to memory elsewhere, as objects and StringDType do, so bytes cannot be copied."""
-    return array.descr.kind == b"O" or array.descr.kind == b"T"
-
-
-cdef cnp.ndarray empty_like_type(cnp.ndarray model, int rank, cnp.npy_intp *shape):
-    cdef cnp.dtype dtype = model.descr
-    Py_INCREF(dtype)  # PyArray_Empty takes this reference over
-    return PyArray_Empty(rank, shape, dtype, False)

@@ -13,7 +13,8 @@ from cknn._inputs.tables import as_table
 from cknn.neighbors.classifier import KNeighborsClassifier
 from cknn.neighbors.progress import Progress
 from cknn.neighbors.training import balanced_weights, read_labels, read_targets
-from cknn.neighbors.vote import Output, Vote, Voters
+from cknn.neighbors.vote import Output, Vote
+from cknn.neighbors.voters import Voters
 from cknn.neighbors.voting import VotingBase
 
 Rows = np.ndarray | None  # None is all of them

@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from vote_oracle import REGRESSOR_OPTIONS, VOTE_OPTIONS, classify, describe, regress, tie_heavy
 
 from cknn import KNeighborsClassifier, KNeighborsRegressor
-from cknn.neighbors.vote import Output, Vote, Voters
+from cknn.neighbors.vote import Output, Vote
+from cknn.neighbors.voters import Voters
 
 
 def some_zero_weights(n_rows):
