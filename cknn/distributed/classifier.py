@@ -24,8 +24,7 @@ from cknn.distributed.shards import Queries, own_rows, read_queries
 from cknn.distributed.training import Training, fit_shards
 from cknn.neighbors.base import NeighborsBase
 from cknn.neighbors.classifier import KNeighborsClassifier
-from cknn.neighbors.fitted import snapshot
-from cknn.neighbors.parameters import check_class_weight, check_search, check_vote, checked_k
+from cknn.neighbors.parameters import check_class_weight, check_search, check_vote, checked_k, snapshot
 from cknn.neighbors.progress import progress_bar
 from cknn.neighbors.protocol import Estimator
 from cknn.neighbors.vote import Output

@@ -10,8 +10,8 @@ import numpy as np
 
 from cknn._inputs.tables import FeatureNames, Table, as_feature_names, as_table, check_columns
 from cknn._threads import thread_count
-from cknn.neighbors.fitted import SMALL_K, Fitted, snapshot
-from cknn.neighbors.parameters import check_search
+from cknn.neighbors.fitted import SMALL_K, Fitted
+from cknn.neighbors.parameters import check_search, snapshot
 from cknn.neighbors.progress import progress_bar
 from cknn.neighbors.protocol import Estimator
 from cknn.neighbors.turns import turn_to_change

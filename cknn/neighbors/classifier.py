@@ -11,8 +11,8 @@ from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.tables import has_no_rows
 from cknn._inputs.vectors import as_weights
 from cknn.metrics import accuracy_score
-from cknn.neighbors.fitted import Fitted, snapshot
-from cknn.neighbors.parameters import check_class_weight
+from cknn.neighbors.fitted import Fitted
+from cknn.neighbors.parameters import check_class_weight, snapshot
 from cknn.neighbors.training import Labels, check_weighted_classes, read_labels
 from cknn.neighbors.turns import turn_to_change
 from cknn.neighbors.vote import Output

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from cknn._inputs.tables import FeatureNames, Table
 from cknn._search import Index
@@ -67,12 +64,3 @@ class Fitted:
         if type(k) is int and 0 < k < self.n_eligible:
             return k
         return checked_k(k, self.index.n_rows, self.n_eligible, table is None, self.count_queries(table))
-
-
-def snapshot(setting: Any) -> Any:
-    """A mapping copied with its arrays and lists, so that later changes do not reach the model."""
-    if not isinstance(setting, Mapping):
-        return setting
-    return {
-        key: value.copy() if isinstance(value, np.ndarray | list) else value for key, value in setting.items()
-    }

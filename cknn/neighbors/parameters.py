@@ -1,7 +1,8 @@
-"""Check the estimators' parameters. Those of the distance are checked by `resolve_metric`."""
+"""Check and copy the estimators' parameters. Those of the distance are checked by `resolve_metric`."""
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -44,6 +45,22 @@ def check_class_weight(class_weight: Any) -> None:
 def check_choice(name: str, value: Any, choices: tuple[str, ...], otherwise: str = "") -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}{otherwise}, got {value!r}.")
+
+
+def snapshot(setting: Any) -> Any:
+    """A mapping copied with the numbers that it holds, so that later changes do not reach the model."""
+    if not isinstance(setting, Mapping):
+        return setting
+    return {key: _copy_of_data(value) for key, value in setting.items()}
+
+
+def _copy_of_data(value: Any) -> Any:
+    """Not a deep copy, as a user's distance may be given any object, such as a lock or a counter."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) in (list, tuple):
+        return type(value)(map(_copy_of_data, value))
+    return copy.copy(value) if isinstance(value, list) or hasattr(value, "__array__") else value
 
 
 def as_count(name: str, value: Any) -> int:

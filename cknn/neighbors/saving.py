@@ -124,6 +124,8 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return tuple(content)
         case "mapping":
             return dict(content)
+        case "objects" if content and isinstance(content[0], np.ndarray):
+            return np.stack(content)
         case "objects":
             return np.fromiter(content, object)
         case "strings":

@@ -104,6 +104,28 @@ def test_changing_the_parameters_in_place_does_not_reach_the_stored_model(tmp_pa
     assert_same_answers(by_file(model, tmp_path / "model"), model)
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_changing_a_series_of_weights_does_not_reach_the_stored_model(library, tmp_path):
+    w = pytest.importorskip(library).Series([1.0, 2.0, 3.0])
+    model = KNeighborsClassifier(metric_params={"w": w}).fit(X, Y)
+    w[0] = 50
+    assert_same_answers(by_file(model, tmp_path / "model"), model)
+
+
+@pytest.mark.parametrize("outer", [list, tuple])
+def test_changing_a_nested_list_does_not_reach_the_stored_model(outer, tmp_path):
+    covariance = outer(np.eye(3).tolist())
+    model = KNeighborsClassifier(metric="mahalanobis", metric_params={"V": covariance}).fit(X, Y)
+    covariance[0][0] = 50
+    assert_same_answers(by_file(model, tmp_path / "model"), model)
+
+
+def test_a_parameter_given_as_a_nullable_frame_comes_back(tmp_path):
+    covariance = pytest.importorskip("pandas").DataFrame(np.eye(3) + 0.1, dtype="Float64")
+    model = KNeighborsClassifier(metric="mahalanobis", metric_params={"V": covariance}).fit(X, Y)
+    assert_same_answers(by_file(model, tmp_path / "model"), model)
+
+
 def test_pickles_hold_no_index_and_a_newer_one_is_refused():
     model = MODELS["balanced"]()
     assert b"_search" not in pickle.dumps(model)
