@@ -26,6 +26,7 @@ def make_folds(
     if isinstance(cv, str | bytes) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(f"cv must be a number, 'loo', a splitter or an iterable of index pairs, got {cv!r}.")
     if hasattr(cv, "split"):
+        y = _for_splitter(y)
         count = cv.get_n_splits(X, y, groups) if hasattr(cv, "get_n_splits") else None
         return _checked(cv.split(X, y, groups), len(y)), count
     return _checked(cv, len(y)), len(cv) if isinstance(cv, Sized) else None
@@ -34,6 +35,13 @@ def make_folds(
 def leave_one_out(n_rows: int) -> Iterator[Fold]:
     rows = np.arange(n_rows)
     return ((np.delete(rows, row), rows[row : row + 1]) for row in range(n_rows))
+
+
+def _for_splitter(y: np.ndarray) -> np.ndarray:
+    """The same labels. scikit-learn's splitters refuse StringDType, and objects other than strings."""
+    if y.dtype.kind == "T":
+        return y.astype(object)
+    return np.array(y.tolist()) if y.dtype.kind == "O" and not isinstance(y[0], str) else y
 
 
 def _consecutive(n_rows: int, n_folds: int) -> np.ndarray:

@@ -99,7 +99,8 @@ class Scorer:
     def _score(self, truth: np.ndarray, predicted: np.ndarray) -> float:
         classes = self._classes
         if classes is None:
-            truth = truth.copy()  # so that a user's function cannot change it for the next k
+            if self._name is None:  # A user's function may work in place, and both are read again.
+                truth, predicted = truth.copy(), predicted.copy()
         elif self.output == Output.PROBABILITIES:
             if len(classes) == 2:
                 # Average precision is of the label 1 wherever that sorts, as in scikit-learn.

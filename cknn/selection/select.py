@@ -119,14 +119,13 @@ def select_k(
         raise ValueError("The score is NaN for every k: it is undefined on at least one fold.")
     best_k = int(tried[mean == np.nanmax(mean)].min())
     floor = np.nanmax(mean) - sweep.standard_error(best_k)
+    train_scores = [row[places] for row in sweep.train_scores]
     return KSelection(
         ks=tried,
         scores=scores.T.copy(),
         mean=mean,
         std=scores.std(axis=1),
-        train_mean=np.mean([row[places] for row in sweep.train_scores], axis=0)
-        if return_train_score
-        else None,
+        train_mean=np.mean(train_scores, axis=0) if return_train_score else None,
         best_k=best_k,
         one_se_k=int(tried[mean >= floor].max(initial=best_k)),
         best_estimator=task.unfitted(best_k).fit(X, task.y) if refit else None,

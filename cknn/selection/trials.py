@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,12 @@ class Task:
                 f"or a Pipeline that ends in one; got {final!r} from {type(final).__module__}."
             )
         self.has_earlier_steps = bool(earlier_steps)
-        self._is_precomputed = not earlier_steps and final.metric == "precomputed"
+        self._is_precomputed = _is_pairwise(estimator) if earlier_steps else final.metric == "precomputed"
+        # Earlier steps may take what is no table of numbers, such as text.
+        self._keeps_x_as_given = self.has_earlier_steps and not self._is_precomputed
         self.X = X
-        self._table = X if earlier_steps else as_table(X)[0][:]
-        n_rows = self._table.shape[0] if hasattr(self._table, "shape") else len(self._table)
+        self._table = X if self._keeps_x_as_given else as_table(X)[0][:]
+        n_rows = _count_rows(self._table)
         if self._is_precomputed and self._table.shape[1] != n_rows:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {self._table.shape}.")
         self.classes: np.ndarray | None = None
@@ -60,7 +62,7 @@ class Task:
         """These rows of X, as a model fitted on `train` takes them."""
         if rows is None:
             return self._table
-        if self.has_earlier_steps:
+        if self._keeps_x_as_given:
             from sklearn.utils import _safe_indexing
 
             return _safe_indexing(self._table, rows)
@@ -145,6 +147,23 @@ class _RebalancedVote:
         vote = self._new_vote(voters, len(lines))
         vote.count(tuple(part[lines] for part in page), None, lambda which, *rest: ties(lines[which], *rest))
         self.result()[positions[lines]] = vote.result()
+
+
+def _is_pairwise(pipeline: Any) -> bool:
+    """Whether its first step takes a column for each training row, as a precomputed kernel has."""
+    from sklearn.utils import get_tags
+
+    return get_tags(pipeline).input_tags.pairwise
+
+
+def _count_rows(X: Any) -> int:
+    shape = getattr(X, "shape", None)
+    if not shape and not isinstance(X, Sized):
+        raise TypeError(f"X must be an array, a list or a data frame, got {type(X).__name__}.")
+    n_rows = shape[0] if shape else len(X)
+    if n_rows == 0:
+        raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
+    return n_rows
 
 
 def split_pipeline(estimator: Any) -> tuple[list, Any]:

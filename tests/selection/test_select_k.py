@@ -7,6 +7,7 @@ from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
+from sklearn.decomposition import KernelPCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -195,6 +196,44 @@ def test_a_frame_gives_the_scores_of_its_array_and_names_the_best_estimators_col
 def test_a_precomputed_matrix_gives_the_scores_of_its_rows(cv):
     result = select_k(KNeighborsClassifier(metric="precomputed"), cknn.distances.pairwise(X), Y, KS, cv=cv)
     assert_array_equal(result.scores, select_k(KNeighborsClassifier(), X, Y, KS, cv=cv).scores)
+
+
+def test_a_pipeline_on_a_precomputed_kernel_is_cut_both_ways():
+    rows = np.random.default_rng(0).normal(size=(len(Y), 3))
+    pipeline = make_pipeline(KernelPCA(2, kernel="precomputed"), KNeighborsClassifier())
+    assert_equals_grid_search(pipeline, rows @ rows.T, Y, "kneighborsclassifier__n_neighbors")
+
+
+@pytest.mark.parametrize("dtype", [object, "T"])
+def test_a_splitter_takes_any_labels_that_fit_takes(dtype):
+    cv = model_selection.StratifiedKFold(3)
+    expected = select_k(KNeighborsClassifier(), X, Y, KS, cv=cv).scores
+    assert_array_equal(select_k(KNeighborsClassifier(), X, Y.astype(dtype), KS, cv=cv).scores, expected)
+
+
+def test_a_function_that_works_in_place_changes_no_result():
+    def score(y_true, y_pred):
+        return -np.abs(y_pred - y_true).mean()
+
+    def score_in_place(y_true, y_pred):
+        result = score(y_true, y_pred)
+        y_pred[:] = y_true
+        y_true[:] = 0
+        return result
+
+    rows, noise = np.split(np.random.default_rng(0).random((120, 4)), [3], axis=1)
+    expected, found = (
+        select_k(KNeighborsRegressor(), rows, rows.sum(axis=1) + noise[:, 0], cv="loo", scoring=scoring)
+        for scoring in (score, score_in_place)
+    )
+    assert_array_equal(found.scores, expected.scores)
+    assert found.best_k < found.one_se_k == expected.one_se_k
+
+
+@pytest.mark.parametrize(("rows", "message"), [(X[:0], "X is empty"), (None, "X must be")])
+def test_a_pipeline_without_rows_is_refused(rows, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        select_k(make_pipeline(StandardScaler(), KNeighborsRegressor()), rows, [])
 
 
 def test_equal_means_go_to_the_smaller_k_and_the_order_of_ks_is_kept():
