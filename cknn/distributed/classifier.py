@@ -27,11 +27,13 @@ from cknn.neighbors.classifier import KNeighborsClassifier
 from cknn.neighbors.parameters import check_class_weight, check_search, check_vote, checked_k, snapshot
 from cknn.neighbors.progress import progress_bar
 from cknn.neighbors.protocol import Estimator
+from cknn.neighbors.training import check_y_given
 from cknn.neighbors.vote import Output
 
 # A block is long enough to outweigh a task's overhead, and its candidates are a few megabytes.
 _MOST_QUERIES_A_BLOCK = 8192
 _MOST_CANDIDATES_A_BLOCK = 1 << 19
+# Queries held in memory travel inside the graph, so a long table is sent as several graphs.
 _BLOCKS_A_GRAPH = 64
 
 # Builds the graph for a block of queries, given a note that places an error; one result for each output.
@@ -82,14 +84,13 @@ class DaskKNeighborsClassifier(Estimator):
         check_search(self.algorithm, self.leaf_size, self.n_neighbors)
         check_vote(self.weights, self.tie_break, self.include_ties)
         check_class_weight(self.class_weight)
-        thread_count(self.n_jobs)
+        thread_count(self.n_jobs)  # Unused here, but refused wherever one machine would refuse it.
         if not dask.is_dask_collection(X):
             raise TypeError(
                 f"X must be a Dask array or frame, got {type(X).__name__}. "
                 "For data that fits in memory, use KNeighborsClassifier."
             )
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        check_y_given(y)
         if self.metric == "precomputed":
             raise ValueError("metric 'precomputed' is not supported on Dask collections.")
         n_features, names = _columns_of(X)

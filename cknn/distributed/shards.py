@@ -25,6 +25,7 @@ class Shard:
         table, _ = as_table(rows)
         self.settings = settings
         self.index = Fitted.build(table, None, None, settings | {"n_jobs": 1}).index
+        # An index takes up to twice its rows, counted as at least float32.
         self._n_bytes = 2 * table.shape[0] * table.shape[1] * max(4, table.dtype.itemsize)
 
     def __sizeof__(self) -> int:

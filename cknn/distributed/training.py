@@ -15,7 +15,13 @@ from cknn._inputs.vectors import as_weights
 from cknn.distributed.partitions import bounds_of, cut, map_partitions
 from cknn.distributed.placement import spread_evenly
 from cknn.distributed.shards import Columns, Shard, index_partition
-from cknn.neighbors.training import balanced_weights, check_length, check_weighted_classes, mapped_weights
+from cknn.neighbors.training import (
+    add_to_totals,
+    balanced_weights,
+    check_length,
+    check_weighted_classes,
+    mapped_weights,
+)
 from cknn.neighbors.voting import check_some_weight
 
 
@@ -114,12 +120,11 @@ def _class_totals(columns: Sequence[Delayed], n_classes: int) -> np.ndarray:
     """Summed one shard after another, so that they round as one machine's do."""
     totals: Any = np.zeros(n_classes)
     for shard_columns in columns:
-        totals = delayed(_add_to_totals)(totals, shard_columns)
+        totals = delayed(_totals_with_shard)(totals, shard_columns)
     return totals.compute()
 
 
-def _add_to_totals(totals: np.ndarray, columns: Columns) -> np.ndarray:
+def _totals_with_shard(totals: np.ndarray, columns: Columns) -> np.ndarray:
     totals = totals.copy()
-    with np.errstate(over="ignore"):
-        np.add.at(totals, columns.codes, 1.0 if columns.weights is None else columns.weights)
+    add_to_totals(totals, columns.codes, columns.weights)
     return totals

@@ -16,7 +16,7 @@ from cknn.neighbors.turns import turn_to_change
 from cknn.neighbors.vote import Output
 from cknn.neighbors.voting import VotingBase, check_some_weight
 
-_MEANS = Output.MEANS
+_MEANS = Output.MEANS  # Looking it up on the enum would slow a one-row prediction.
 
 
 class KNeighborsRegressor(VotingBase):

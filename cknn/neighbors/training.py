@@ -97,8 +97,7 @@ class Labels:
         if self._totals is not None:
             totals = np.zeros(len(merged))
             totals[old_places] = self._totals
-            with np.errstate(over="ignore"):
-                np.add.at(totals, codes, 1.0 if sample_weights is None else sample_weights)
+            add_to_totals(totals, codes, sample_weights)
             class_weights = balanced_weights(totals)
         elif class_weights is not None and not class_weights.all():
             weightless = (class_weights == 0)[codes]
@@ -147,7 +146,7 @@ class Targets:
 
 def read_labels(y: Any, n_rows: int, stacklevel: int = 3) -> tuple[np.ndarray, np.ndarray]:
     """The classes and codes of a classifier's `y`."""
-    _check_given(y)
+    check_y_given(y)
     classes, codes = encode_labels(y)
     check_length("y", len(codes), n_rows)
     if len(getattr(y, "shape", ())) == 2:
@@ -158,7 +157,7 @@ def read_labels(y: Any, n_rows: int, stacklevel: int = 3) -> tuple[np.ndarray, n
 
 def read_targets(y: Any, n_rows: int) -> np.ndarray:
     """A regressor's `y` as finite real numbers. It may alias the input."""
-    _check_given(y)
+    check_y_given(y)
     targets = as_reals(y, "y")
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
         raise ValueError(
@@ -167,6 +166,11 @@ def read_targets(y: Any, n_rows: int) -> np.ndarray:
     check_length("y", len(targets), n_rows)
     check_finite(targets, "y")
     return targets
+
+
+def check_y_given(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
 def check_length(name: str, length: int, n_rows: int) -> None:
@@ -195,6 +199,12 @@ def check_weighted_classes(class_weight: Any, classes: np.ndarray) -> None:
             )
 
 
+def add_to_totals(totals: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None) -> None:
+    """Add each row's weight to its class's, one by one, so that any split into batches rounds alike."""
+    with np.errstate(over="ignore"):  # `balanced_weights` refuses an infinite total.
+        np.add.at(totals, codes, 1.0 if sample_weights is None else sample_weights)
+
+
 def balanced_weights(totals: np.ndarray) -> np.ndarray:
     """The class weights that give each class the same total. A class that weighs nothing is left out."""
     present = totals > 0
@@ -204,11 +214,6 @@ def balanced_weights(totals: np.ndarray) -> np.ndarray:
     if not (np.isfinite(weights) & (weights > 0)).all():
         raise ValueError("class_weight='balanced' overflows: the sample weights are too large or too uneven.")
     return weights
-
-
-def _check_given(y: Any) -> None:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
 def _with_new_classes(
