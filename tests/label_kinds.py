@@ -32,27 +32,9 @@ def arrow_chunks(numbers):
     return pytest.importorskip("pyarrow").chunked_array([WORDS[numbers[:3]], WORDS[numbers[3:]]])
 
 
+DTYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", ">i4", "f2", "f4", "f8", ">f8", "g", "O"]
 NUMBER_KINDS = {
-    **{
-        dtype: lambda numbers, dtype=dtype: numbers.astype(dtype)
-        for dtype in [
-            "i1",
-            "i2",
-            "i4",
-            "i8",
-            "u1",
-            "u2",
-            "u4",
-            "u8",
-            ">i4",
-            "f2",
-            "f4",
-            "f8",
-            ">f8",
-            "g",
-            "O",
-        ]
-    },
+    **{dtype: lambda numbers, dtype=dtype: numbers.astype(dtype) for dtype in DTYPES},
     "list": lambda numbers: numbers.tolist(),
     "list of NumPy scalars": list,
     "nested list": lambda numbers: numbers[:, None].tolist(),
