@@ -9,8 +9,8 @@ import numpy as np
 from cknn._search.ordering import order_by
 from cknn._search.refusals import RefusedValueError, refuse_values
 from cknn._search.rows import as_readable, is_read_in_place
-from cknn._search.segments import LAYOUT, ScanSegment, Segment, TreeSegment
-from cknn._search.storage import Table
+from cknn._search.segments import SKETCH_WIDTH, ScanSegment, Segment, TreeSegment
+from cknn._search.tables import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import run, spans
 
@@ -121,7 +121,7 @@ class Schedule:
         def locate(span: slice) -> None:
             points = queries[span]
             if isinstance(main, ScanSegment) and main.coder is not None:
-                points = np.empty((len(points), LAYOUT["sketch_width"]), np.float32)
+                points = np.empty((len(points), SKETCH_WIDTH), np.float32)
                 main.coder.sketch(queries[span], points, self.cancellation)
             tree.locate(points, grain, homes[span])
 

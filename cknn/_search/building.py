@@ -8,7 +8,7 @@ from cknn._search.levels import Level
 from cknn._search.metric import Metric
 from cknn._search.refusals import refuse_values
 from cknn._search.rows import copy_rows
-from cknn._search.storage import Table
+from cknn._search.tables import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import Result, Task, run, spans
 

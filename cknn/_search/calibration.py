@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cknn._search.axes import principal_axes
 from cknn._search.metric import Metric
-from cknn._search.segments import LAYOUT
+from cknn._search.segments import SKETCH_WIDTH
 
 CENTRE_SAMPLE = 65
 LARGEST_CODE = 127
-AXIS_ITERATIONS = 2
-NEIGHBOUR_PROBES = 12
 
 
 class Calibration(NamedTuple):
@@ -45,7 +44,8 @@ def calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibratio
     typical_norm = float(np.sqrt(_middle(np.square(offsets * unit).sum(axis=1))))
     axes = None
     if with_axes and metric.norm == "squares":
-        axes = _principal_axes(np.clip((points - centre) * scales, -4, 4).astype(np.float32))
+        # Clamped, so that an outlier does not take an axis for itself.
+        axes = _sketch_axes(np.minimum(np.maximum((points - centre) * scales, -4), 4, dtype=np.float32))
     # Rounding errs by up to half a step in each column.
     width = few.shape[1]
     steps = {"squares": (width / 12) ** 0.5 / LARGEST_CODE, "absolutes": width / 4}.get(
@@ -54,33 +54,14 @@ def calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibratio
     return Calibration(centre, scales, float(unit), typical_norm, axes, steps / unit)
 
 
-def _principal_axes(points: np.ndarray) -> np.ndarray | None:
-    """Orthonormal axes of large variance, or None if they would rule out too little.
-
-    These products avoid BLAS, whose threads would go on spinning while the index is built.
-    """
-    n_axes, width = LAYOUT["sketch_width"], points.shape[1]
-    padded = np.zeros((n_axes, -(-width // 16) * 16), np.float32)
+def _sketch_axes(points: np.ndarray) -> np.ndarray | None:
+    """Axes for the outline, padded as the kernels read them, or None if it would rule out too little."""
+    width = points.shape[1]
     # Columns can be their own axes, unless their values repeat so much that no split can be even.
-    if width <= n_axes and 2 * np.count_nonzero(np.diff(np.sort(points, axis=0), axis=0)) > points.size:
-        padded[:, :width] = np.eye(n_axes, width)
-        return padded
-    points = points - points.mean(axis=0)
-    probes, points = points[:NEIGHBOUR_PROBES], points[NEIGHBOUR_PROBES:]
-    axes = points[: min(n_axes, width)]
-    for _ in range(AXIS_ITERATIONS):
-        pulled = np.einsum("ar,rc->ac", np.einsum("ac,rc->ar", axes, points), points)
-        axes = np.ascontiguousarray(np.linalg.qr(pulled.T)[0].T)
-
-    # Boxes in the sketch can only rule out rows if sketches lie further apart than neighbours do.
-    squares = np.einsum("rc,rc->r", points, points) - 2 * np.einsum("pc,rc->pr", probes, points)
-    to_neighbour = (squares.min(axis=1) + np.einsum("pc,pc->p", probes, probes)).mean()
-    between_sketches = 2 * np.square(np.einsum("ac,pc->pa", axes, probes)).sum(axis=1).mean()
-    if not between_sketches > 1.2 * to_neighbour:
+    if width <= SKETCH_WIDTH and 2 * np.count_nonzero(np.diff(np.sort(points, axis=0), axis=0)) > points.size:
+        axes: np.ndarray | None = np.eye(SKETCH_WIDTH, width)
+    elif (axes := principal_axes(points - points.sum(axis=0) / len(points))) is None:
         return None
-
-    # The bound needs a projection that lengthens nothing. By Gershgorin's theorem this division sees to it.
-    exact = axes.astype(np.float64)
-    gain = np.sqrt(np.abs(np.einsum("ac,bc->ab", exact, exact)).sum(axis=1).max())
-    padded[: len(axes), :width] = exact / (gain * 1.00001)
-    return padded if np.isfinite(padded).all() else None
+    padded = np.zeros((SKETCH_WIDTH, -(-width // 16) * 16), np.float32)
+    padded[:, :width] = axes
+    return padded

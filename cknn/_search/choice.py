@@ -18,7 +18,7 @@ from cknn._search.refusals import RefusedValueError
 from cknn._search.scan import build_scan, calibration_for
 from cknn._search.searcher import Searcher
 from cknn._search.segments import Segment
-from cknn._search.storage import Table, sample_rows
+from cknn._search.tables import Table, sample_rows
 from cknn._search.tree import build_tree, suits_tree
 
 # Up to this many columns the tree is never much worse, whatever the data.
@@ -115,7 +115,7 @@ def _plain_scan_nanoseconds(
 
 def _try_tree(builder: Builder, table: Table, k: int) -> Trial:
     n_rows, width = table.shape
-    n_sampled = min(max(n_rows // 24, 400), 16384, max((1 << 20) // width, 200))
+    n_sampled = min(max(n_rows // 24, 400), 16384, max((1 << 26) // width**2, 200))
     sample = sample_rows(table, n_sampled + PROBES)
     queries, sample = sample[:PROBES], sample[PROBES:]
     tree = build_tree(Builder(builder.level, builder.metric, 1), sample, sample[:32], None)

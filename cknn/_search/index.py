@@ -14,7 +14,7 @@ from cknn._search.radius import RadiusLists
 from cknn._search.refusals import RefusedValueError, refuse_values
 from cknn._search.searcher import Searcher
 from cknn._search.segments import Segment, TreeSegment
-from cknn._search.storage import Table
+from cknn._search.tables import Table
 from cknn._threads import spans
 
 # Positions within a segment are 32-bit.

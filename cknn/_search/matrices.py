@@ -7,7 +7,7 @@ from cknn._search.levels import current_level
 from cknn._search.metric import Metric
 from cknn._search.scan import plain_scan
 from cknn._search.searcher import Searcher, keep_nearest
-from cknn._search.storage import Table
+from cknn._search.tables import Table
 from cknn._threads import spans
 
 VALUES_PER_TASK = 1 << 21

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from cknn._search.storage import Table
+from cknn._search.tables import Table
 from cknn._threads import spans
 
 

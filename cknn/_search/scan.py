@@ -8,13 +8,13 @@ import numpy as np
 from cknn._search.building import Builder
 from cknn._search.calibration import Calibration, calibrate
 from cknn._search.coder import Coder
+from cknn._search.memory import aligned, aligned_columns
 from cknn._search.metric import Metric
 from cknn._search.rows import points_of
-from cknn._search.segments import LAYOUT, ScanSegment, TreeSegment
-from cknn._search.storage import Table, aligned, aligned_columns
+from cknn._search.segments import SKETCH_WIDTH, ScanSegment, TreeSegment
+from cknn._search.tables import Table
 from cknn._search.tree import grow_tree
 
-SKETCH_WIDTH = LAYOUT["sketch_width"]
 # With fewer columns, neighbours are closer than a byte can tell. With more, its sums could overflow.
 BYTE_WIDTHS = range(6, 32769)
 MOST_RUNS = 4

@@ -7,7 +7,8 @@ from cknn._search.levels import Level
 from cknn._search.metric import Metric
 from cknn._search.workspace import Cancellation
 
-LAYOUT: dict[str, int]
+FAN_OUT: int
+SKETCH_WIDTH: int
 
 class Segment:
     metric: Metric

@@ -15,7 +15,8 @@ from cknn._search.workspace cimport Scratch
 
 cnp.import_array()
 
-LAYOUT = {"fan_out": FAN_OUT, "sketch_width": SKETCH_WIDTH}
+# The structs' constants, for the Python modules. A plain assignment would name the C constant.
+globals().update(FAN_OUT=FAN_OUT, SKETCH_WIDTH=SKETCH_WIDTH)
 
 
 cdef class Segment:

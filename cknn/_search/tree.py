@@ -1,12 +1,15 @@
 """Build a KD-tree segment, sharing its subtrees among threads."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from cknn._search.building import Builder
+from cknn._search.memory import aligned, aligned_columns
 from cknn._search.metric import Metric
 from cknn._search.rows import points_of
-from cknn._search.segments import LAYOUT, TreeSegment
-from cknn._search.storage import Table, aligned, aligned_columns
+from cknn._search.segments import FAN_OUT, TreeSegment
+from cknn._search.tables import Table
 
 # Queries take much the same time from 32 to 128, and larger leaves build faster.
 LEAF_SIZE = 64
@@ -69,7 +72,7 @@ def grow_tree(builder: Builder, tree: TreeSegment) -> TreeSegment:
 
     builder.run(number, builder.row_spans(tree.columns))
     subtrees = builder.run(grow, _divide(builder, tree, numbers))
-    roots = (np.cumsum([len(nodes) for nodes in subtrees]) - 1).tolist() if len(subtrees) > 1 else []
+    roots = [end - 1 for end in accumulate(map(len, subtrees))] if len(subtrees) > 1 else []
     if roots:
         subtrees.append(np.zeros((1, tree.node_bytes), np.uint8))
     nodes = aligned((sum(map(len, subtrees)), tree.node_bytes), np.uint8)
@@ -79,7 +82,6 @@ def grow_tree(builder: Builder, tree: TreeSegment) -> TreeSegment:
 
 def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> list[slice]:
     """Make the first few splits, so that threads have subtrees to share."""
-    fan_out = LAYOUT["fan_out"]
     largest = max(len(tree) // 12, VALUES_PER_SUBTREE // tree.columns.shape[1], 2 * tree.leaf_size, 256)
     pieces = [slice(0, len(tree))]
     finished: list[slice] = []
@@ -89,7 +91,7 @@ def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> list[sl
 
     while pieces and builder.threads > 1:
         pieces.sort(key=lambda span: span.start - span.stop)
-        room = fan_out - len(pieces) - len(finished)
+        room = FAN_OUT - len(pieces) - len(finished)
         chosen = [span for span in pieces[:room] if span.stop - span.start > largest]
         if not chosen:
             break

@@ -1,6 +1,6 @@
 # The byte filter's view of a point. Rows and queries go through the same three steps.
 #
-# 1. Centre it, scale it and clamp it, in double, then round it to float. Clamping moves no two points
+# 1. Centre it and scale it in double, then round it to float and clamp it. Clamping moves no two points
 #    apart, so a lower bound between the results is a lower bound between the points.
 # 2. Round each coordinate to a code times a step, and measure the error, in the distance's own norm.
 #    For squares each point has its own step, so an outlier blurs only itself. Other norms share one,
@@ -72,15 +72,17 @@ cdef inline double float_rounding(const Distance* distance) noexcept nogil:
 cdef inline void centre_point(
     const Distance* distance, const Coding* coding, const stored* point, real* coordinates
 ) noexcept nogil:
-    cdef double scaled
+    cdef real* place
     cdef const double* centre = coding.centre
     cdef const double* scales = coding.scales
-    cdef Py_ssize_t column, width = distance.point_width
+    cdef Py_ssize_t column, vector, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
     for column in range(width):
         # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
-        scaled = (0.5 * <double>point[column] - centre[column]) * scales[column]
-        coordinates[column] = min(max(scaled, -1e15), 1e15)
+        coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
+    for vector in range(vectors_for(width)):
+        place = coordinates + vector * LANES
+        v_store(place, v_min(v_max(v_load(place), v_splat(-1e15)), v_splat(1e15)))
 
 
 cdef inline void encode(

@@ -1,0 +1,3 @@
+import numpy as np
+
+def principal_axes(sample: np.ndarray) -> np.ndarray | None: ...
