@@ -122,14 +122,18 @@ OP void v_store_first(real *to, vec a, int count) { TYPED(mask_storeu)(to, (1u <
 #define AS_REAL TYPED(castsi256)
 OP unsigned v_at_most(vec a, vec b) { return TYPED(movemask)(TYPED(cmp)(a, b, _CMP_LE_OQ)); }
 OP vec v_tally(vec counts, vec a, vec b) { return v_add(counts, v_and(TYPED(cmp)(a, b, _CMP_LE_OQ), v_splat(1))); }
+/* For each mask, the places of the 32-bit words that it chooses, one to a byte. */
+#define SET_BITS(m) ((0x4332322132212110 >> 4 * ((m) & 15) & 15) + (0x4332322132212110 >> 4 * ((m) >> 4) & 15))
+#define PLACE(m, i) \
+    (uint64_t)((m) >> i & 1) * BY_TYPE(i, (0x202 * i + 0x100)) << 64 / LANES * (SET_BITS((m) & ((1 << i) - 1)) % LANES)
+#define PLACES(m) PLACE(m, 0) | PLACE(m, 1) | PLACE(m, 2) | PLACE(m, 3) | PLACE(m, 4) | PLACE(m, 5) | PLACE(m, 6) | PLACE(m, 7)
+#define PLACES_4(m) PLACES(m), PLACES(m + 1), PLACES(m + 2), PLACES(m + 3)
+#define PLACES_16(m) PLACES_4(m), PLACES_4(m + 4), PLACES_4(m + 8), PLACES_4(m + 12)
+#define PLACES_64(m) PLACES_16(m), PLACES_16(m + 16), PLACES_16(m + 32), PLACES_16(m + 48)
+static const uint64_t chosen_places[256] = {PLACES_64(0), PLACES_64(64), PLACES_64(128), PLACES_64(192)};
 OP vec v_compress(vec a, unsigned mask) {
-    /* The places of the set bits of each 4-bit mask, one to a byte. */
-    static const uint32_t places[16] = {0, 0, 1, 0x100, 2, 0x200, 0x201, 0x20100,
-                                        3, 0x300, 0x301, 0x30100, 0x302, 0x30200, 0x30201, 0x3020100};
-    static const uint8_t doubled[16] = {0, 3, 12, 15, 48, 51, 60, 63, 192, 195, 204, 207, 240, 243, 252, 255};
-    unsigned words = LANES == 8 ? mask : doubled[mask & 15];
-    uint64_t order = places[words & 15] | (uint64_t)(places[words >> 4] + 0x4040404) << 8 * count_bits(words & 15);
-    return AS_REAL(_mm256_permutevar8x32_epi32(AS_INT(a), _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(order))));
+    ivec places = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(chosen_places + mask)));
+    return AS_REAL(_mm256_permutevar8x32_epi32(AS_INT(a), places));
 }
 OP void v_store_first(real *to, vec a, int count) {
     ivec words = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
