@@ -41,7 +41,7 @@ COMMON_FLAGS = {
     # C11 mode brings the standard preprocessor, which simd.h needs.
     "msvc": ["/O2", "/fp:precise", "/std:c11", "/D_USE_MATH_DEFINES"],
 }
-AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
+AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512_FLAGS = [*AVX2_FLAGS, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni"))]
 LEVEL_FLAGS = {
     "avx2": {"unix": AVX2_FLAGS, "msvc": ["/arch:AVX2"]},

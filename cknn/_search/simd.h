@@ -111,6 +111,7 @@ OP ivec b_largest(ivec a) {
 #define v_greatest TYPED(reduce_max)
 #define v_total TYPED(reduce_add)
 #define b_dot(sum, rows, query) fenced(_mm512_dpbusd_epi32(sum, rows, query))
+#define b_to_real(sums) BY_TYPE(_mm512_cvtepi32_ps, AS_REAL)(sums)
 OP unsigned v_at_most(vec a, vec b) { return BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LE_OQ); }
 OP vec v_tally(vec counts, vec a, vec b) { return TYPED(mask_add)(counts, v_at_most(a, b), counts, v_splat(1)); }
 OP vec v_compress(vec a, unsigned mask) { return TYPED(mask_compress)(a, mask, a); }
@@ -146,8 +147,14 @@ OP void v_store_first(real *to, vec a, int count) {
         return BY_TYPE(_mm256_cvtss_f32(op(a, _mm256_permute_ps(a, 0xb1))), _mm256_cvtsd_f64(a)); \
     }
 FOLD(v_least, v_min) FOLD(v_greatest, v_max) FOLD(v_total, v_add)
-OP ivec b_dot(ivec sum, ivec rows, ivec query) {
-    return fenced(_mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(rows, query), _mm256_set1_epi16(1))));
+/* Widening each pair of products would halve the speed, so a lane keeps two 16-bit sums, which may wrap. */
+#define SPAN_GROUPS 8
+#define b_dot(sums, rows, query) fenced(_mm256_add_epi16(sums, _mm256_maddubs_epi16(rows, query)))
+#define b_to_real(sums) BY_TYPE(_mm256_cvtepi32_ps, AS_REAL)(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)))
+OP int32_t b_first_sum(int32_t low, int32_t high) { return (int32_t)((uint16_t)low | (uint32_t)high << 16); }
+OP vec v_pool(vec a) {
+    a = v_add(a, TYPED(permute)(a, BY_TYPE(0xb1, 5)));
+    return v_add(a, TYPED(permute2f128)(a, a, 1));
 }
 #endif
 OP ivec b_accumulate(ivec sum, ivec a) { return b_dot(sum, a, X86(set1_epi8)(1)); }
@@ -159,7 +166,6 @@ OP vec v_numbers(lane_int first) {
     ivec firsts = BY_TYPE(b_splat(first), X86(srli_epi64)(b_splat((int)first), 32));
     return AS_REAL(X86(add_epi32)(firsts, b_load(steps)));
 }
-#define b_to_real BY_TYPE(X86(cvtepi32_ps), AS_REAL)
 
 #else /* ------------------------------------------------------------------------ NEON and plain C */
 #define VECTOR_BYTES_LOG2 4
@@ -268,6 +274,12 @@ OP vec v_compress(vec a, unsigned mask) {
 }
 OP void v_store_first(real *to, vec a, int count) { real lanes[LANES]; v_store(lanes, a); EACH(i, count) to[i] = lanes[i]; }
 OP vec v_numbers(lane_int first) { lane_int r[LANES]; vec v; EACH(i, LANES) r[i] = first + i; memcpy(&v, r, sizeof v); return v; }
+#endif
+
+#ifndef SPAN_GROUPS
+#define SPAN_GROUPS 0
+#define b_first_sum(low, high) ((low) + (high))
+#define v_pool(a) (a)
 #endif
 
 /* As bits, because MSVC's INFINITY is an overflowing product, which is not always allowed as a constant. */

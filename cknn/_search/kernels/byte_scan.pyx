@@ -18,6 +18,7 @@ from cknn._search.kernels.codes cimport (
     coordinate_bytes,
     groups_of,
     panel_size,
+    spans_of,
 )
 from cknn._search.kernels.nodes cimport bound_children, child_node, children_within, nearest_child
 from cknn._search.kernels.scatter cimport scattering_step
@@ -311,7 +312,8 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     cdef Py_ssize_t k = queries[0].nearest.k, n_rows = part.rows.n_rows
     cdef Py_ssize_t capacity = min(4 * k + 8 * min(k, 256), 2 * n_rows) + 96
     cdef Py_ssize_t row_bytes = whole_lines(coordinate_bytes(workspace.distance))
-    cdef Py_ssize_t probe_bytes = whole_lines(sizeof(Probe) + row_bytes // sizeof(real))
+    cdef Py_ssize_t before_probe = (spans_of(groups_of(workspace.distance)) + 1) // 2 * 8
+    cdef Py_ssize_t probe_bytes = whole_lines(before_probe + sizeof(Probe) + row_bytes // sizeof(real))
     cdef Py_ssize_t query_bytes = sizeof(Scanner) + 256 + probe_bytes + shortlist_bytes(capacity, PANEL_ROWS)
     cdef Py_ssize_t height = 0 if part.panels.outline == NULL else part.panels.outline.height
     cdef char* memory = reserve(
@@ -332,7 +334,7 @@ cdef int scan_part(Workspace* workspace, const Part* part, Query** queries, Py_s
     scan.home_size = max(FAN_OUT * PANEL_ROWS, 32 * k)
     scan.n_abandoned = 0
     for item in range(count):
-        scan.scanners[item].probe = probes[item] = <Probe*>carve(&memory, probe_bytes)
+        scan.scanners[item].probe = probes[item] = <Probe*>(<char*>carve(&memory, probe_bytes) + before_probe)
     for item in range(count):
         scanner = scan.scanners + item
         scanner.probe.scanner = item

@@ -17,7 +17,7 @@
 # The byte sums are exact. The float arithmetic after them errs by less than `float_rounding` times
 # |q|^2 + |x'|^2, which is taken off those terms beforehand, and the errors are rounded up.
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, uint8_t
 
 from cknn._search.kernels.codes cimport (
     GROUP_BYTES,
@@ -29,7 +29,9 @@ from cknn._search.kernels.codes cimport (
     centre_point,
     encode,
     float_rounding,
+    groups_of,
     project,
+    spans_of,
 )
 from cknn._search.kernels.shortlist cimport Gauge, Shortlist, add
 from cknn._search.kernels.simd cimport (
@@ -37,10 +39,12 @@ from cknn._search.kernels.simd cimport (
     QUERY_CODE_LIMIT,
     REAL_EPSILON,
     ROW_BIAS,
+    SPAN_GROUPS,
     TILE_QUERIES,
     TILE_VECTORS,
     b_accumulate,
     b_dot,
+    b_first_sum,
     b_gap,
     b_largest,
     b_load,
@@ -71,8 +75,8 @@ from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Cod
 
 
 cdef struct Probe:
-    # All that the tile reads of a query. Its codes follow this struct in memory.
-    int32_t first_sum
+    # All that the tile reads of a query. In memory, its codes follow this struct, and the sums that
+    # its spans start from precede it, the first last.
     real minus_gain
     real minus_error_weight
     real threshold
@@ -92,6 +96,22 @@ cdef struct Scanner:
     real caution  # how far beyond its best estimate a row's distance is guessed, as a share of the errors
     real sketch_error
     real sketch[SKETCH_WIDTH]
+
+
+cdef inline int32_t* first_sum(const Probe* probe, Py_ssize_t span) noexcept nogil:
+    return <int32_t*>probe - 1 - span
+
+
+cdef inline void cancel_row_bias(Probe* probe, Py_ssize_t n_groups) noexcept nogil:
+    cdef const int8_t* codes = <const int8_t*>(probe + 1)
+    cdef Py_ssize_t span, group, length = SPAN_GROUPS if SPAN_GROUPS else n_groups
+    cdef int32_t low, high
+    for span in range(spans_of(n_groups)):
+        low = high = 0
+        for group in range(span * length, min((span + 1) * length, n_groups)):
+            low += codes[4 * group] + codes[4 * group + 1]
+            high += codes[4 * group + 2] + codes[4 * group + 3]
+        first_sum(probe, span)[0] = b_first_sum(-ROW_BIAS * low, -ROW_BIAS * high)
 
 
 cdef inline void prepare_scanner(
@@ -114,7 +134,6 @@ cdef inline void prepare_scanner(
     scanner.cross = 0
     if distance.norm != SQUARES:
         encode(distance.norm, width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
-        probe.first_sum = 0
         probe.excess = coded.excess
         probe.minus_gain = -2 if distance.norm == ABSOLUTES else 1
         scanner.offset = coded.code_sum if distance.norm == ABSOLUTES else 0
@@ -122,7 +141,7 @@ cdef inline void prepare_scanner(
         return
 
     encode(SQUARES, width, coordinates, QUERY_CODE_LIMIT, 0, codes, &coded)
-    probe.first_sum = <int32_t>(-ROW_BIAS * coded.code_sum)
+    cancel_row_bias(probe, groups_of(distance))
     probe.minus_gain = -2 * coded.step
     scanner.offset = coded.coded_squares * (1 - rounding)
     scanner.error = coded.error
@@ -150,20 +169,21 @@ cdef inline void aim(Norm norm, Scanner* scanner) noexcept nogil:
         probe.threshold = radius - scanner.offset
 
 
-cdef inline void sum_tile(
-    Norm norm, const char* panel, Py_ssize_t n_groups, Probe** probes, Py_ssize_t n_probes,
-    const char* upcoming, vec* out,
+cdef inline void sum_span(
+    Norm norm, const char* panel, Py_ssize_t group, Py_ssize_t stop, Py_ssize_t span, Probe** probes,
+    Py_ssize_t n_probes, const char* upcoming, vec* out,
 ) noexcept nogil:
-    """The byte sums of a few probes with a panel's rows. They stay in registers until the end."""
+    """Add some groups to the byte sums. They stay in registers until the end."""
     cdef ivec sums[TILE_QUERIES][TILE_VECTORS]
     cdef ivec rows[TILE_VECTORS]
     cdef const int32_t* codes[TILE_QUERIES]
-    cdef Py_ssize_t group = 0, query, vector
+    cdef Py_ssize_t query, vector
     cdef ivec code
+    cdef vec total
     for query in range(n_probes):
         codes[query] = <const int32_t*>(probes[query] + 1)
         for vector in range(TILE_VECTORS):
-            sums[query][vector] = b_splat(probes[query].first_sum)
+            sums[query][vector] = b_splat(first_sum(probes[query], span)[0] if norm == SQUARES else 0)
     while True:
         prefetch(upcoming + 64 * group)
         for vector in range(TILE_VECTORS):
@@ -178,12 +198,27 @@ cdef inline void sum_tile(
                 else:
                     sums[query][vector] = b_max(sums[query][vector], b_gap(rows[vector], code))
         group += 1
-        if group == n_groups:
+        if group == stop:
             break
     for query in range(n_probes):
         for vector in range(TILE_VECTORS):
-            code = b_largest(sums[query][vector]) if norm == LARGEST else sums[query][vector]
-            out[query * TILE_VECTORS + vector] = b_to_real(code)
+            total = b_to_real(b_largest(sums[query][vector]) if norm == LARGEST else sums[query][vector])
+            out[vector] = v_add(out[vector], total) if span else total
+        out += TILE_VECTORS
+
+
+cdef inline void sum_tile(
+    Norm norm, const char* panel, Py_ssize_t n_groups, Probe** probes, Py_ssize_t n_probes,
+    const char* upcoming, vec* out,
+) noexcept nogil:
+    """The byte sums of a few probes with a panel's rows."""
+    cdef Py_ssize_t span = 0, length = SPAN_GROUPS if SPAN_GROUPS and norm != LARGEST else n_groups
+    sum_span(norm, panel, 0, min(length, n_groups), 0, probes, n_probes, upcoming, out)
+    while (span + 1) * length < n_groups:
+        span += 1
+        sum_span(
+            norm, panel, span * length, min((span + 1) * length, n_groups), span, probes, n_probes, upcoming, out
+        )
 
 
 cdef inline vec scaled_sums(

@@ -12,6 +12,7 @@ from libc.stdint cimport uint8_t
 from cknn._search.kernels.simd cimport (
     LANES,
     REAL_EPSILON,
+    SPAN_GROUPS,
     TILE_VECTORS,
     real,
     v_abs,
@@ -22,8 +23,10 @@ from cknn._search.kernels.simd cimport (
     v_max,
     v_min,
     v_mul,
+    v_pool,
     v_round,
     v_splat,
+    v_sqrt,
     v_store,
     v_sub,
     v_total,
@@ -56,6 +59,10 @@ cdef inline Py_ssize_t groups_of(const Distance* distance) noexcept nogil:
     return (distance.point_width + 3) >> 2
 
 
+cdef inline Py_ssize_t spans_of(Py_ssize_t n_groups) noexcept nogil:
+    return (n_groups + SPAN_GROUPS - 1) // SPAN_GROUPS if SPAN_GROUPS else 1
+
+
 cdef inline Py_ssize_t panel_size(const Distance* distance) noexcept nogil:
     return PANEL_HEADER_BYTES + groups_of(distance) * GROUP_BYTES
 
@@ -85,18 +92,33 @@ cdef inline void centre_point(
         v_store(place, v_min(v_max(v_load(place), v_splat(-1e15)), v_splat(1e15)))
 
 
+cdef inline real extent(const real* coordinates, Py_ssize_t n_vectors) noexcept nogil:
+    """The size of coordinate that gets the largest code.
+
+    A 16-bit sum takes 16 columns. Their codes are kept to a length of 1.99 largest codes, plus 2 from
+    rounding, so by the Cauchy-Schwarz inequality a row's and a query's sum to under 255 * 128.
+    """
+    cdef vec largest = v_splat(1e-12), longest = v_splat(0), squares = longest, value
+    cdef Py_ssize_t vector
+    for vector in range(n_vectors):
+        value = v_load(coordinates + vector * LANES)
+        largest = v_max(largest, v_abs(value))
+        if SPAN_GROUPS:
+            squares = v_fma(value, value, squares)
+            if <size_t>(vector + 1) * LANES % (4 * SPAN_GROUPS) == 0:
+                longest = v_max(longest, v_pool(squares))
+                squares = v_splat(0)
+    if SPAN_GROUPS:
+        largest = v_max(largest, v_mul(v_sqrt(v_max(longest, v_pool(squares))), v_splat(1 / 1.99)))
+    return v_greatest(largest)
+
+
 cdef inline void encode(
     Norm norm, Py_ssize_t width, real* coordinates, int largest_code, int bias, uint8_t* codes, Coded* coded
 ) noexcept nogil:
     """Write code + bias for each coordinate, in whole vectors. The coordinates are overwritten."""
     cdef Py_ssize_t vector, column, n_vectors = vectors_for(width)
-    cdef vec largest = v_splat(1e-12)
-    cdef real step = 1
-    if norm == SQUARES:
-        for vector in range(n_vectors):
-            largest = v_max(largest, v_abs(v_load(coordinates + vector * LANES)))
-        step = v_greatest(largest) / largest_code
-
+    cdef real step = extent(coordinates, n_vectors) / largest_code if norm == SQUARES else 1
     cdef vec per_step = v_splat(1 / step)
     cdef vec errors = v_splat(0), code_sums = errors, squares = errors, code_squares = errors, excess = errors
     cdef vec value, code, error

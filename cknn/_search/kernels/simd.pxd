@@ -8,7 +8,7 @@ cdef extern from "simd.h" nogil:
     ctypedef int lane_int  # as wide as real
     ctypedef struct vec:  # LANES reals
         pass
-    ctypedef struct ivec:  # for float lanes only: in each lane, four bytes or one 32-bit sum
+    ctypedef struct ivec:  # for float lanes only: in each lane, four bytes or their running sum
         pass
 
     enum:
@@ -19,6 +19,7 @@ cdef extern from "simd.h" nogil:
         TILE_QUERIES  # the register tile of the byte scan
         TILE_VECTORS
         QUERY_CODE_LIMIT  # the largest query code that b_dot takes
+        SPAN_GROUPS  # if a lane keeps two 16-bit sums, how many calls of b_dot they span; otherwise 0
         ROW_BIAS  # what b_dot needs added to each row code
     const real REAL_MAX, REAL_MIN, REAL_EPSILON
 
@@ -61,6 +62,8 @@ cdef extern from "simd.h" nogil:
     ivec b_accumulate(ivec sums, ivec a)  # adds each lane's four bytes
     ivec b_largest(ivec a)  # each lane's largest byte
     vec b_to_real(ivec sums)
+    int32_t b_first_sum(int32_t low, int32_t high)  # a lane to start from, given a sum for each pair of bytes
+    vec v_pool(vec a)  # of consecutive columns: in each lane, the total of those that share its 16-bit sum
 
 
 cdef inline Py_ssize_t vectors_for(Py_ssize_t count) noexcept nogil:
