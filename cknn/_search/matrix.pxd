@@ -1,7 +1,7 @@
 # Reading a Matrix of any element type and strides as doubles.
 from libc.stdint cimport uint8_t
 
-from cknn._search.structs cimport FLOAT32, FLOAT64, Distance, Element, Matrix, Part, Workspace
+from cknn._search.structs cimport FLOAT32, FLOAT64, Distance, Element, Matrix, Workspace
 
 ctypedef fused stored:
     uint8_t
@@ -37,11 +37,6 @@ cdef inline const double* read_row(const Matrix* matrix, Py_ssize_t row, double*
         return <const double*>source
     read_run(source, matrix.element, matrix.column_stride, matrix.n_columns, spare)
     return spare
-
-
-cdef inline Py_ssize_t stored_at(const Part* part, Py_ssize_t position) noexcept nogil:
-    """Which of `part.rows` is at a position."""
-    return position if part.rows_in_leaf_order or part.row_numbers == NULL else part.row_numbers[position]
 
 
 cdef inline const double* read_point(

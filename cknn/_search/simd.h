@@ -111,6 +111,8 @@ OP ivec b_largest(ivec a) {
 #define v_greatest TYPED(reduce_max)
 #define v_total TYPED(reduce_add)
 #define b_dot(sum, rows, query) fenced(_mm512_dpbusd_epi32(sum, rows, query))
+#define narrow_floats _mm256_loadu_ps
+OP __m256i narrow_bytes(const uint8_t *from) { return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)); }
 #define b_to_real(sums) BY_TYPE(_mm512_cvtepi32_ps, AS_REAL)(sums)
 OP unsigned v_at_most(vec a, vec b) { return BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LE_OQ); }
 OP vec v_tally(vec counts, vec a, vec b) { return TYPED(mask_add)(counts, v_at_most(a, b), counts, v_splat(1)); }
@@ -147,6 +149,8 @@ OP void v_store_first(real *to, vec a, int count) {
         return BY_TYPE(_mm256_cvtss_f32(op(a, _mm256_permute_ps(a, 0xb1))), _mm256_cvtsd_f64(a)); \
     }
 FOLD(v_least, v_min) FOLD(v_greatest, v_max) FOLD(v_total, v_add)
+#define narrow_floats _mm_loadu_ps
+OP __m128i narrow_bytes(const uint8_t *from) { int32_t word; memcpy(&word, from, 4); return _mm_cvtepu8_epi32(_mm_cvtsi32_si128(word)); }
 /* Widening each pair of products would halve the speed, so a lane keeps two 16-bit sums, which may wrap. */
 #define SPAN_GROUPS 8
 #define b_dot(sums, rows, query) fenced(_mm256_add_epi16(sums, _mm256_maddubs_epi16(rows, query)))
@@ -157,6 +161,8 @@ OP vec v_pool(vec a) {
     return v_add(a, TYPED(permute2f128)(a, a, 1));
 }
 #endif
+#define v_load_floats(from) X86(cvtps_pd)(narrow_floats(from))
+#define v_load_bytes(from) X86(cvtepi32_pd)(narrow_bytes(from))
 OP ivec b_accumulate(ivec sum, ivec a) { return b_dot(sum, a, X86(set1_epi8)(1)); }
 OP vec v_shift_down(vec a) { return AS_REAL(BY_TYPE(X86(srli_epi32), X86(srli_epi64))(AS_INT(a), MANTISSA_BITS)); }
 OP vec v_shift_up(vec a) { return AS_REAL(BY_TYPE(X86(slli_epi32), X86(slli_epi64))(AS_INT(a), MANTISSA_BITS)); }
@@ -272,6 +278,8 @@ OP vec v_compress(vec a, unsigned mask) {
     EACH(i, LANES) kept[count_bits(mask & ((1u << i) - 1))] = lanes[i];
     return v_load(kept);
 }
+OP vec v_load_floats(const float *from) { real lanes[LANES]; EACH(i, LANES) lanes[i] = from[i]; return v_load(lanes); }
+OP vec v_load_bytes(const uint8_t *from) { real lanes[LANES]; EACH(i, LANES) lanes[i] = from[i]; return v_load(lanes); }
 OP void v_store_first(real *to, vec a, int count) { real lanes[LANES]; v_store(lanes, a); EACH(i, count) to[i] = lanes[i]; }
 OP vec v_numbers(lane_int first) { lane_int r[LANES]; vec v; EACH(i, LANES) r[i] = first + i; memcpy(&v, r, sizeof v); return v; }
 #endif

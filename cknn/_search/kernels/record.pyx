@@ -2,6 +2,7 @@
 
 from libc.float cimport DBL_MAX
 from libc.math cimport cos, fabs, sin, sqrt
+from libc.stdint cimport uint8_t
 
 from cknn._search.formulas cimport haversine, hamming, plain_minkowski, refuse_distance, rescaled_minkowski
 from cknn._search.kernels.simd cimport (
@@ -12,6 +13,8 @@ from cknn._search.kernels.simd cimport (
     v_abs,
     v_add,
     v_load,
+    v_load_bytes,
+    v_load_floats,
     v_max,
     v_mul,
     v_splat,
@@ -19,17 +22,20 @@ from cknn._search.kernels.simd cimport (
     v_sub,
     vec,
 )
-from cknn._search.matrix cimport read_row, stored, stored_at
-from cknn._search.nearest cimport row_at
+from cknn._search.matrix cimport read_row, stored
+from cknn._search.nearest cimport VERIFY_BATCH, row_at
 from cknn._search.structs cimport (
     ABSOLUTES,
     COMPILED,
     COSINE,
+    FLOAT32,
+    FLOAT64,
     HAMMING,
     HAVERSINE,
     LARGEST,
     MINKOWSKI,
     NO_NORM,
+    POWERS,
     PRECOMPUTED,
     SQEUCLIDEAN,
     SQUARES,
@@ -46,7 +52,6 @@ from cknn._search.workspace cimport WORK_OF_UNKNOWN_FUNCTION, spend
 cdef enum:
     STRANDS = 8
     STRAND_VECTORS = STRANDS >> LANES_LOG2
-    NARROW = 4
     PREFETCHED_BYTES = 1024
 
 
@@ -54,10 +59,25 @@ cdef inline double combine(Norm norm, double a, double b) noexcept nogil:
     return max(a, b) if norm == LARGEST else a + b
 
 
+cdef inline vec load_columns(const stored* values, Py_ssize_t step) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef Py_ssize_t lane
+    if step != 1:
+        for lane in range(LANES):
+            lanes[lane] = values[lane * step]
+        return v_load(lanes)
+    if stored is double:
+        return v_load(<const real*>values)
+    elif stored is float:
+        return v_load_floats(values)
+    else:
+        return v_load_bytes(values)
+
+
 cdef inline double fold(
-    Norm norm, const double* a, const double* b, const double* weights, Py_ssize_t width
+    Norm norm, const double* a, const stored* b, Py_ssize_t step, const double* weights, Py_ssize_t width
 ) noexcept nogil:
-    """The terms of a - b (or of a, if b is NULL), combined in the one order that every level uses.
+    """The terms of a - b (or of b, if a is NULL), combined in the one order that every level uses.
 
     Column j of each whole block of eight goes to strand j. The strands are combined pairwise, and the
     remaining columns then follow one by one.
@@ -74,9 +94,9 @@ cdef inline double fold(
         for block in range(n_blocks):
             for vector in range(STRAND_VECTORS):
                 column = block * STRANDS + vector * LANES
-                terms = v_load(<const real*>a + column)
-                if b != NULL:
-                    terms = v_sub(terms, v_load(<const real*>b + column))
+                terms = load_columns(b + column * step, step)
+                if a != NULL:
+                    terms = v_sub(terms, v_load(<const real*>a + column))
                 terms = v_mul(terms, terms) if norm == SQUARES else v_abs(terms)
                 if weights != NULL:
                     terms = v_mul(terms, v_load(<const real*>weights + column))
@@ -92,7 +112,7 @@ cdef inline double fold(
             combine(norm, combine(norm, ends[4], ends[5]), combine(norm, ends[6], ends[7])),
         )
     for column in range(n_blocks * STRANDS, n_blocks * STRANDS + (width & (STRANDS - 1))):
-        term = a[column] if b == NULL else a[column] - b[column]
+        term = <double>b[column * step] - (0 if a == NULL else a[column])
         term = term * term if norm == SQUARES else fabs(term)
         total = combine(norm, total, term if weights == NULL else term * weights[column])
     return total
@@ -107,13 +127,13 @@ cdef void to_sphere(const Distance* distance, const double* row, double* point) 
         point[1] = cos(row[0]) * sin(row[1])
         point[2] = sin(row[0])
         return
-    squares = fold(SQUARES, row, NULL, NULL, width)
+    squares = fold(SQUARES, NULL, row, 1, NULL, width)
     if not distance.least_safe_sum <= squares <= DBL_MAX:
         divisor = 2.0**600 if squares > 1 else 2.0**-600
         for column in range(width):
             point[column] = row[column] / divisor
         row = point
-        squares = fold(SQUARES, row, NULL, NULL, width)
+        squares = fold(SQUARES, NULL, row, 1, NULL, width)
     divisor = sqrt(squares) if squares else 1
     for column in range(width):
         point[column] = row[column] / divisor
@@ -133,7 +153,7 @@ cdef double cosine(Workspace* workspace, const double* query_point, const double
     if is_zero(query_point, width) or is_zero(row, width):
         return 1
     to_sphere(workspace.distance, row, workspace.point)
-    return min(0.5 * fold(SQUARES, query_point, workspace.point, NULL, width), 2.0)
+    return min(0.5 * fold(SQUARES, query_point, workspace.point, 1, NULL, width), 2.0)
 
 
 cdef double out_of_range(const Distance* distance, const double* a, const double* b) noexcept nogil:
@@ -146,15 +166,16 @@ cdef inline double summed(
     const Distance* distance,
     const double* weights,
     const double* a,
-    const double* b,
+    const stored* b,
+    Py_ssize_t step,
     Py_ssize_t width,
 ) noexcept nogil:
     """The Minkowski distance for p of 1, 2 or infinity, or -1 where the plain sum cannot be trusted."""
-    cdef double total = fold(norm, a, b, weights, width)
+    cdef double total = fold(norm, a, b, step, weights, width)
     if norm != SQUARES and weights == NULL:
         return total
     if not distance.least_safe_sum <= total <= DBL_MAX:
-        return 0 if total == 0 and fold(LARGEST, a, b, NULL, width) == 0 else -1
+        return 0 if total == 0 and fold(LARGEST, a, b, step, NULL, width) == 0 else -1
     return sqrt(total) if norm == SQUARES and distance.kind == MINKOWSKI else total
 
 
@@ -171,52 +192,12 @@ cdef inline double any_distance(Workspace* workspace, const Query* query, const 
     if distance.kind == HAMMING:
         return hamming(distance, query.values, row)
     if distance.norm == SQUARES:
-        length = summed(SQUARES, distance, distance.weights, query.values, row, width)
+        length = summed(SQUARES, distance, distance.weights, query.values, row, 1, width)
     elif distance.norm == ABSOLUTES:
-        length = summed(ABSOLUTES, distance, distance.weights, query.values, row, width)
-    elif distance.norm == LARGEST and distance.weights == NULL:
-        length = summed(LARGEST, distance, NULL, query.values, row, width)
+        length = summed(ABSOLUTES, distance, distance.weights, query.values, row, 1, width)
     else:
         length = plain_minkowski(distance, query.values, row)
     return length if length >= 0 else out_of_range(distance, query.values, row)
-
-
-cdef inline void measure_leaves(
-    Py_ssize_t width, Workspace* workspace, const Part* part, const stored* columns, const Query* query,
-    const Py_ssize_t* positions, Py_ssize_t count, double* distances,
-) noexcept nogil:
-    """Euclidean distances in a tree of a few columns. With `width` constant, all stays in registers."""
-    cdef Distance distance = workspace.distance[0]
-    cdef double point[NARROW]
-    cdef double row[NARROW]
-    cdef Py_ssize_t item, column, stride = part.tree.stride
-    cdef double length
-    for column in range(width):
-        point[column] = query.values[column]
-    for item in range(count):
-        for column in range(width):
-            row[column] = columns[column * stride + positions[item]]
-        length = summed(SQUARES, &distance, NULL, point, row, width)
-        if length < 0:
-            length = out_of_range(
-                workspace.distance, query.values, read_row(&part.rows, positions[item], workspace.row)
-            )
-        distances[item] = length
-
-
-cdef inline void measure_narrow(
-    Workspace* workspace, const Part* part, const stored* columns, const Query* query,
-    const Py_ssize_t* positions, Py_ssize_t count, double* distances,
-) noexcept nogil:
-    cdef Py_ssize_t width = part.rows.n_columns
-    if width == 1:
-        measure_leaves(1, workspace, part, columns, query, positions, count, distances)
-    elif width == 2:
-        measure_leaves(2, workspace, part, columns, query, positions, count, distances)
-    elif width == 3:
-        measure_leaves(3, workspace, part, columns, query, positions, count, distances)
-    else:
-        measure_leaves(4, workspace, part, columns, query, positions, count, distances)
 
 
 cdef inline void prefetch_row(const Matrix* rows, Py_ssize_t number) noexcept nogil:
@@ -227,13 +208,82 @@ cdef inline void prefetch_row(const Matrix* rows, Py_ssize_t number) noexcept no
     prefetch(row + size - 1)
 
 
+cdef struct Batch:
+    const Matrix* rows
+    const Py_ssize_t* numbers  # which of them to measure
+    Py_ssize_t count
+    Py_ssize_t lead  # how many rows ahead to fetch, if any
+    double* distances
+
+
+cdef inline void fetch_ahead(const Batch* batch, Py_ssize_t item) noexcept nogil:
+    if batch.lead and item + batch.lead < batch.count:
+        prefetch_row(batch.rows, batch.numbers[item + batch.lead])
+
+
+cdef inline bint sum_rows(
+    Norm norm, const Distance* distance, const double* point, Batch batch, const stored* first,
+    Py_ssize_t step, Py_ssize_t width,
+) noexcept nogil:
+    """Whether every plain sum can be trusted."""
+    cdef Distance cached = distance[0]
+    cdef Py_ssize_t item, row_stride = batch.rows.row_stride
+    cdef const stored* row
+    cdef bint trusted = True
+    for item in range(batch.count):
+        if step == 1:
+            fetch_ahead(&batch, item)
+        row = <const stored*>(<const char*>first + batch.numbers[item] * row_stride)
+        batch.distances[item] = summed(norm, &cached, NULL, point, row, step, width)
+        trusted &= batch.distances[item] >= 0
+    return trusted
+
+
+cdef inline bint sum_by_norm(
+    const Distance* distance, const double* point, const Batch* batch, const stored* first, Py_ssize_t step
+) noexcept nogil:
+    cdef Py_ssize_t width = distance.n_features
+    if distance.norm == SQUARES:
+        return sum_rows(SQUARES, distance, point, batch[0], first, step, width)
+    if distance.norm == ABSOLUTES:
+        return sum_rows(ABSOLUTES, distance, point, batch[0], first, step, width)
+    return sum_rows(LARGEST, distance, point, batch[0], first, step, width)
+
+
+cdef inline bint sum_in_place(
+    const Distance* distance, const double* point, const Batch* batch, const stored* first
+) noexcept nogil:
+    """Unweighted distances for p of 1, 2 or infinity, with constants for the compiler to unroll by."""
+    cdef Py_ssize_t step = batch.rows.column_stride // <Py_ssize_t>sizeof(stored)
+    if step == 1:
+        return sum_by_norm(distance, point, batch, first, 1)
+    if distance.norm == SQUARES and distance.n_features == 2:
+        return sum_rows(SQUARES, distance, point, batch[0], first, step, 2)
+    if distance.norm == SQUARES and distance.n_features == 3:
+        return sum_rows(SQUARES, distance, point, batch[0], first, step, 3)
+    return sum_by_norm(distance, point, batch, first, step)
+
+
+cdef inline bint measure_plain(const Distance* distance, const double* point, const Batch* batch) noexcept nogil:
+    """The commonest distances, straight from the stored rows. False if the batch needs `any_distance`."""
+    if distance.kind not in (MINKOWSKI, SQEUCLIDEAN) or distance.norm == POWERS or distance.weights != NULL:
+        return False
+    if batch.rows.element == FLOAT64:
+        return sum_in_place(distance, point, batch, <const double*>batch.rows.data)
+    if batch.rows.element == FLOAT32:
+        return sum_in_place(distance, point, batch, <const float*>batch.rows.data)
+    return sum_in_place(distance, point, batch, <const uint8_t*>batch.rows.data)
+
+
 cdef int measure(
     Workspace* workspace, const Part* part, const Query* query, const Py_ssize_t* positions, Py_ssize_t count,
     double* distances, Py_ssize_t* rows,
 ) except -1 nogil:
-    """Write the distance to the row at each position, and its number."""
+    """Write the distance to the row at each of up to VERIFY_BATCH positions, and its number."""
     cdef const Distance* distance = workspace.distance
-    cdef Py_ssize_t item, ahead = count, width = part.rows.n_columns
+    cdef Py_ssize_t numbers[VERIFY_BATCH]
+    cdef Py_ssize_t item, width = part.rows.n_columns
+    cdef Batch batch = Batch(&part.rows, positions, count, 0, distances)
     for item in range(count):
         rows[item] = row_at(part, positions[item])
     if distance.kind == PRECOMPUTED:
@@ -242,26 +292,21 @@ cdef int measure(
         return spend(workspace, count)
 
     spend(workspace, count * (width + 16))
-    if part.rows_in_leaf_order and width <= NARROW and distance.norm == SQUARES and distance.weights == NULL:
-        if part.float32_lanes:
-            measure_narrow(
-                workspace, part, <const float*>part.tree.columns, query, positions, count, distances
-            )
-        else:
-            measure_narrow(
-                workspace, part, <const double*>part.tree.columns, query, positions, count, distances
-            )
+    if not part.rows_in_leaf_order:
+        for item in range(count):
+            numbers[item] = rows[item] - part.first_row
+        batch.numbers = numbers
+        if distance.norm != NO_NORM:
+            batch.lead = max(4 * PREFETCHED_BYTES // width // 8, 4)
+        for item in range(min(batch.lead, count)):
+            prefetch_row(batch.rows, numbers[item])
+    if measure_plain(distance, query.values, &batch):
         return 0
 
-    cdef Py_ssize_t lead = max(4 * PREFETCHED_BYTES // width // 8, 4)
-    if not part.rows_in_leaf_order and distance.norm != NO_NORM:
-        ahead = 0
     for item in range(count):
-        while ahead < min(item + lead, count):
-            prefetch_row(&part.rows, rows[ahead] - part.first_row)
-            ahead += 1
+        fetch_ahead(&batch, item)
         distances[item] = any_distance(
-            workspace, query, read_row(&part.rows, stored_at(part, positions[item]), workspace.row)
+            workspace, query, read_row(batch.rows, batch.numbers[item], workspace.row)
         )
         if distance.kind == COMPILED:
             if not distances[item] >= 0:

@@ -1,5 +1,5 @@
 # The operations of simd.h. `real` is float or double, as the module was compiled.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 
 cdef extern from "simd.h" nogil:
@@ -28,6 +28,8 @@ cdef extern from "simd.h" nogil:
     int lowest_bit(unsigned mask)
 
     vec v_load(const real* source)
+    vec v_load_floats(const float* source)  # for double lanes only, as is the next
+    vec v_load_bytes(const uint8_t* source)
     void v_store(real* target, vec a)
     void v_store_first(real* target, vec a, int count)
     vec v_splat(real value)
