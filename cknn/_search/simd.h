@@ -124,7 +124,9 @@ OP void v_store_first(real *to, vec a, int count) { TYPED(mask_storeu)(to, (1u <
 #define QUERY_CODE_LIMIT 63 /* so that a pair of products cannot saturate 16 bits */
 #define AS_REAL TYPED(castsi256)
 OP unsigned v_at_most(vec a, vec b) { return TYPED(movemask)(TYPED(cmp)(a, b, _CMP_LE_OQ)); }
-OP vec v_tally(vec counts, vec a, vec b) { return v_add(counts, v_and(TYPED(cmp)(a, b, _CMP_LE_OQ), v_splat(1))); }
+OP vec v_tally(vec counts, vec a, vec b) {
+    return AS_REAL(BY_TYPE(X86(sub_epi32), X86(sub_epi64))(AS_INT(counts), AS_INT(TYPED(cmp)(a, b, _CMP_LE_OQ))));
+}
 /* For each mask, the places of the 32-bit words that it chooses, one to a byte. */
 #define SET_BITS(m) ((0x4332322132212110 >> 4 * ((m) & 15) & 15) + (0x4332322132212110 >> 4 * ((m) >> 4) & 15))
 #define PLACE(m, i) \

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 from cknn._search.kernels.simd cimport (
     LANES,
     LANES_LOG2,
+    REAL_EPSILON,
     count_bits,
     real,
     v_at_most,
@@ -53,9 +54,10 @@ cdef inline real cover_by_groups(const real* values, Py_ssize_t count, Py_ssize_
         v_store(minima + vector * LANES, groups[vector])
     for vector in range(GROUP_VECTORS):
         if k > 1:
-            ranks = v_splat(0)
+            ranks = v_splat(1 / REAL_EPSILON)
             for group in range(GROUPS):
                 ranks = v_tally(ranks, v_splat(minima[group]), groups[vector])
+            ranks = v_sub(ranks, v_splat(1 / REAL_EPSILON))
             # Infinite where fewer than k minima are as small.
             groups[vector] = v_max(
                 groups[vector], v_mul(v_sub(v_splat(k - <real>0.5), ranks), v_splat(INFINITY))

@@ -49,7 +49,7 @@ cdef extern from "simd.h" nogil:
     vec v_shift_down(vec a)  # the bits, by the width of the mantissa
     vec v_shift_up(vec a)
     unsigned v_at_most(vec a, vec b)  # one bit a lane
-    vec v_tally(vec counts, vec a, vec b)  # adds 1 where a <= b
+    vec v_tally(vec counts, vec a, vec b)  # adds 1 where a <= b, to counts that start at 1 / REAL_EPSILON
     vec v_compress(vec a, unsigned mask)  # the chosen lanes first, in order
     real v_least(vec a)
     real v_greatest(vec a)

@@ -63,6 +63,12 @@ cdef enum:
     LEAF_STEP = LEAF_VECTORS * LANES
 
 
+cdef enum Step:
+    RETREAT
+    SCAN
+    ENTER
+
+
 cdef struct Visit:
     real bounds[FAN_OUT]  # infinite once a child is done
 
@@ -72,6 +78,7 @@ cdef struct Walker:
     Py_ssize_t depth  # how many nodes on its path have children left
     const Node* node  # the node to enter next, or the parent of the leaf to scan
     int child
+    Step step
     real* point
     Visit* visits
     const Node** path
@@ -181,6 +188,39 @@ cdef inline void fetch_ahead(
             prefetch(<const char*>entering[item].node + 64 * line)
 
 
+cdef inline void choose_steps(const Tree* tree, Walker** walkers, Py_ssize_t count) noexcept nogil:
+    """Send each walker to the nearest child left on its path. Short loops let the CPU overlap walkers."""
+    cdef unsigned reachable[PARTY]
+    cdef Py_ssize_t item, depth
+    cdef Walker* walker
+    cdef const Node* node
+    cdef const real* bounds
+    cdef unsigned within
+    cdef int child, link
+    for item in range(count):
+        walker = walkers[item]
+        bounds = walker.visits[walker.depth - 1].bounds
+        reachable[item] = children_within(bounds, walker.shortlist.limit)
+        walker.child = nearest_child(bounds)
+    for item in range(count):
+        walker, within = walkers[item], reachable[item]
+        depth, child = walker.depth, walker.child
+        node = walker.path[depth - 1]
+        link = node.link[child]
+        walker.node = child_node(tree, node, child)
+        walker.step = <Step>((within != 0) << (link > 0))
+        walker.depth = depth - ((within & (within - 1)) == 0)
+        walker.visits[depth - 1].bounds[child] = INFINITY
+
+
+cdef inline void shorten_path(Walker* walker) noexcept nogil:
+    """Step back to the last node with a child within the limit, which saves a round for each passed."""
+    cdef Py_ssize_t level, depth = 0
+    for level in range(walker.depth):
+        depth = max(depth, (level + 1) * (children_within(walker.visits[level].bounds, walker.shortlist.limit) != 0))
+    walker.depth = depth
+
+
 cdef inline int walk(Norm norm, Party* party, Py_ssize_t width, bint weighted) except -1 nogil:
     cdef Walker* walking[PARTY]
     cdef Walker* entering[PARTY + 1]
@@ -189,12 +229,9 @@ cdef inline int walk(Norm norm, Party* party, Py_ssize_t width, bint weighted) e
     cdef Py_ssize_t item, start, count, work
     cdef const Tree* tree = &party.part.tree
     cdef Walker* walker
-    cdef const Node* node
     cdef real* bounds
-    cdef unsigned reachable[PARTY]
-    cdef unsigned within
-    cdef int child
-    cdef bint enters, is_large = party.part.rows.n_rows * width * sizeof(real) > CACHED_BYTES
+    cdef Step step
+    cdef bint is_large = party.part.rows.n_rows * width * sizeof(real) > CACHED_BYTES
     # A copy that holds constants, for the compiler to unroll by.
     cdef LaneMetric metric
     metric.width = width
@@ -217,27 +254,14 @@ cdef inline int walk(Norm norm, Party* party, Py_ssize_t width, bint weighted) e
                 bound_children(norm, &metric, walker.point, walker.node, bounds)
         work = n_entering * 4 * (width + 8)
 
+        choose_steps(tree, walking, n_walking)
+        n_entering = n_scanning = 0
         for item in range(n_walking):
             walker = walking[item]
-            bounds = walker.visits[walker.depth - 1].bounds
-            reachable[item] = children_within(bounds, walker.shortlist.limit)
-            walker.child = nearest_child(bounds)
-
-        n_entering = n_scanning = n_left = 0
-        for item in range(n_walking):
-            walker = walking[item]
-            node = walker.path[walker.depth - 1]
-            within = reachable[item]
-            child = walker.child
-            walker.visits[walker.depth - 1].bounds[child] = INFINITY
-            enters = (within != 0) & (node.link[child] > 0)
-            walker.node = child_node(tree, node, child)
-            walker.depth -= (within & (within - 1)) == 0
-            entering[n_entering] = scanning[n_scanning] = walking[n_left] = walker
-            n_entering += enters
-            n_scanning += (within != 0) - enters
-            n_left += (walker.depth != 0) | enters
-        n_walking = n_left
+            step = walker.step
+            entering[n_entering] = scanning[n_scanning] = walker
+            n_entering += step == ENTER
+            n_scanning += step == SCAN
         if is_large:
             fetch_ahead(party.part, width, entering, n_entering, scanning, n_scanning)
 
@@ -248,12 +272,21 @@ cdef inline int walk(Norm norm, Party* party, Py_ssize_t width, bint weighted) e
             count = walker.node.count[walker.child]
             if norm == NO_NORM or walker.node.link[walker.child] == DUPLICATES:
                 offer_leaf(party, walker, start, start + count)
+                shorten_path(walker)
             else:
                 scan_leaf(norm, party, &metric, walker, start, start + count)
                 work += (count * width >> 4) + 16
                 n_left += walker.shortlist.size >= walker.shortlist.review_at
         if n_left:
             review_all(party, scanning, n_left)
+        for item in range(n_left):
+            shorten_path(scanning[item])
+
+        n_left = 0
+        for item in range(n_walking):
+            walker = walking[n_left] = walking[item]
+            n_left += (walker.depth != 0) | (walker.step == ENTER)
+        n_walking = n_left
         spend(party.workspace, work)
     return 0
 
@@ -342,7 +375,8 @@ cdef int locate(
     Workspace* workspace, const Part* part, const Matrix* queries, Py_ssize_t grain, int* homes
 ) except -1 nogil:
     """Where in leaf order each query falls, to within about `grain` positions. Any values will do."""
-    cdef real bounds[FAN_OUT]
+    cdef real bounds[PARTY][FAN_OUT]
+    cdef int children[PARTY]
     cdef const Node* nodes[PARTY]
     cdef LaneMetric metric
     cdef Py_ssize_t width = workspace.distance.point_width
@@ -363,9 +397,11 @@ cdef int locate(
         while n_moved:
             n_moved = 0
             for item in range(count):
-                node = nodes[item]
-                bound_children(SQUARES, &metric, points + item * width, node, bounds)
-                child = nearest_child(bounds)
+                bound_children(SQUARES, &metric, points + item * width, nodes[item], bounds[item])
+            for item in range(count):
+                children[item] = nearest_child(bounds[item])
+            for item in range(count):
+                node, child = nodes[item], children[item]
                 homes[start + item] = node.start[child]
                 link = max(node.link[child], 0) * (node.count[child] > grain)
                 nodes[item] = <const Node*>(<const char*>node - link * part.tree.node_bytes)
