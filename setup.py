@@ -15,7 +15,10 @@ from setuptools.modified import newer
 GENERATED = Path("build", "generated")
 KERNELS = Path("cknn", "_search", "kernels")
 # The other kernels are built for both float and double lanes.
-LANE_BITS = {"byte_pack": [32], "byte_scan": [32], "intake": [64], "ranking": [64], "record": [64]}
+LANE_BITS = {
+    **dict.fromkeys(["byte_pack", "byte_scan", "short_sort"], (32,)),
+    **dict.fromkeys(["intake", "ranking", "record"], (64,)),
+}
 
 SOURCES = sorted(Path("cknn").rglob("*.pyx"))
 HEADERS = sorted(path.as_posix() for path in Path("cknn").rglob("*.h"))

@@ -13,7 +13,7 @@ cdef extern from "cpu.h":
 
 LANE_KERNELS = ("tree_build", "tree_search", "lane_scan")
 KERNELS = {
-    "float32": (*LANE_KERNELS, "byte_pack", "byte_scan"),
+    "float32": (*LANE_KERNELS, "byte_pack", "byte_scan", "short_sort"),
     "float64": (*LANE_KERNELS, "intake", "ranking", "record"),
 }
 

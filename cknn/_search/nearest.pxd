@@ -11,7 +11,7 @@ from cknn._search.workspace cimport lists_too_long, out_of_memory, spend
 
 cdef enum:
     VERIFY_BATCH = 32
-    LIST_PADDING = 16  # sorting reads two whole vectors, however few pairs are left
+    LIST_PADDING = 32  # sorting reads up to two more vectors of keys, however few pairs are left
 
 
 cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:

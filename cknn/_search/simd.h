@@ -154,6 +154,7 @@ FOLD(v_least, v_min) FOLD(v_greatest, v_max) FOLD(v_total, v_add)
 #define narrow_floats _mm_loadu_ps
 OP __m128i narrow_bytes(const uint8_t *from) { int32_t word; memcpy(&word, from, 4); return _mm_cvtepu8_epi32(_mm_cvtsi32_si128(word)); }
 /* Widening each pair of products would halve the speed, so a lane keeps two 16-bit sums, which may wrap. */
+#define SHORT_SUMS 1
 #define SPAN_GROUPS 8
 #define b_dot(sums, rows, query) fenced(_mm256_add_epi16(sums, _mm256_maddubs_epi16(rows, query)))
 #define b_to_real(sums) BY_TYPE(_mm256_cvtepi32_ps, AS_REAL)(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)))
@@ -286,8 +287,9 @@ OP void v_store_first(real *to, vec a, int count) { real lanes[LANES]; v_store(l
 OP vec v_numbers(lane_int first) { lane_int r[LANES]; vec v; EACH(i, LANES) r[i] = first + i; memcpy(&v, r, sizeof v); return v; }
 #endif
 
-#ifndef SPAN_GROUPS
-#define SPAN_GROUPS 0
+#ifndef SHORT_SUMS
+#define SHORT_SUMS 0
+#define SPAN_GROUPS (1 << 20)
 #define b_first_sum(low, high) ((low) + (high))
 #define v_pool(a) (a)
 #endif

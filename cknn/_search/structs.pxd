@@ -208,6 +208,8 @@ cdef struct Kernels:
         double* distances, Py_ssize_t* rows,
     ) except -1 nogil
     int (*settle)(Workspace*, Nearest*) except -1 nogil
+    Py_ssize_t longest_short_list
+    void (*sort_short)(double* distances, double* rows, Py_ssize_t count) noexcept nogil
     Py_ssize_t panel_rows
     Py_ssize_t (*panel_bytes)(const Distance*) noexcept nogil
     int (*sketch)(Workspace*, const Coding*, const Matrix* rows, const Matrix* out) except -1 nogil

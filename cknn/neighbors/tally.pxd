@@ -1,7 +1,7 @@
 """One query's running count of votes, fed with its neighbours from the nearest outwards."""
 
 from libc.math cimport frexp, isfinite, ldexp, sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 cdef extern from "Python.h":
     const Py_ssize_t UNMET "(PY_SSIZE_T_MAX / 2)"  # above any draw order, and safe to add 1 to
@@ -36,6 +36,8 @@ cdef struct Tally:
     int32_t *met  # the classes met so far, and room for one more
     Py_ssize_t n_met
     int32_t leader
+    int32_t *counts  # of each class, for plain votes
+    int64_t lead  # for plain votes: the leader's count above its class, inverted so that the lower wins
 
 
 cdef inline void start(Tally *tally, Py_ssize_t first_k, double first_distance) noexcept nogil:
@@ -48,11 +50,13 @@ cdef inline void start(Tally *tally, Py_ssize_t first_k, double first_distance) 
     tally.exponent = 0
     tally.n_met = 0
     tally.leader = 0
+    tally.lead = 0
 
 
 cdef inline void clear_class(Tally *tally, Py_ssize_t which) noexcept nogil:
     tally.classes[which].sum = 0
     tally.classes[which].draw_order = UNMET
+    tally.counts[which] = 0
 
 
 cdef inline bint is_moderate(double value) noexcept nogil:
@@ -113,6 +117,17 @@ cdef inline void add_class(Tally *tally, int32_t voted, double vote, Py_ssize_t 
     wins_draw = gained.draw_order < leading.draw_order + (voted < tally.leader)
     takes_lead = (gained.sum > leading.sum) | ((gained.sum >= leading.sum) & wins_draw)
     tally.leader += -takes_lead & (voted - tally.leader)  # a mask of all ones, or of none
+
+
+cdef inline void add_plain_vote(Tally *tally, int32_t voted) noexcept nogil:
+    """`add_class` for votes of 1 and draws to the lower class, without its wait for the last leader."""
+    cdef int32_t count = tally.counts[voted] + 1
+    tally.counts[voted] = count
+    tally.classes[voted].sum = count
+    tally.met[tally.n_met] = voted
+    tally.n_met += count == 1
+    tally.lead = max(tally.lead, <int64_t>count << 31 | INT32_MAX - voted)
+    tally.leader = INT32_MAX - (tally.lead & INT32_MAX)
 
 
 cdef inline void add_targets(

@@ -14,8 +14,8 @@ from cknn._search.views cimport vector_data
 from cknn.neighbors.any_dtype cimport copy_item, empty_like_type, holds_objects
 from cknn.neighbors.page cimport Page, last_row, page_of, voter_at
 from cknn.neighbors.tally cimport (
-    ClassVotes, Tally, TargetVotes, add_class, add_targets, clear_class, scaled_vote, start, write_means,
-    write_shares, write_stds,
+    ClassVotes, Tally, TargetVotes, add_class, add_plain_vote, add_targets, clear_class, scaled_vote, start,
+    write_means, write_shares, write_stds,
 )
 from cknn.neighbors.voters cimport Voters
 
@@ -52,7 +52,7 @@ cdef class Tallies:
     def __cinit__(self, Py_ssize_t count, Py_ssize_t width):
         cdef Py_ssize_t i
         cdef char *own
-        # A class's votes and its place in `met` take no more than a target's votes.
+        # A class's votes, its count and its place in `met` take no more than a target's votes.
         cdef size_t size = width * sizeof(TargetVotes) + sizeof(double)
         self.items = <Tally *>malloc(count * (sizeof(Tally) + size))
         if self.items == NULL:
@@ -61,7 +61,8 @@ cdef class Tallies:
             own = <char *>(self.items + count) + i * size
             self.items[i].targets = <TargetVotes *>own
             self.items[i].classes = <ClassVotes *>own
-            self.items[i].met = <int32_t *>(self.items[i].classes + width)
+            self.items[i].counts = <int32_t *>(self.items[i].classes + width)
+            self.items[i].met = self.items[i].counts + width
 
     def __dealloc__(self):
         free(self.items)
@@ -181,6 +182,9 @@ cdef class Vote:
         cdef cnp.ndarray tied = None
         cdef Py_ssize_t *tied_data = NULL
         cdef Py_ssize_t line, position, group_size, first, n_tied = 0
+        cdef bint is_plain = not (
+            page.is_weighted or self.nearest_wins or self.include_ties or self.voters.n_targets
+        )
         if self.include_ties:
             tied = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&n_lines, cnp.NPY_INTP, False)
             tied_data = <Py_ssize_t *>cnp.PyArray_DATA(tied)
@@ -188,7 +192,9 @@ cdef class Vote:
             for line in range(n_lines):
                 position = position_data[line] if position_data else line
                 self.clear(tallies.items, &page, line, first_k, False)
-                if not self.count_line(tallies.items, &page, line, position, stop_k):
+                if is_plain:
+                    self.count_plain_line(tallies.items, &page, line, position)
+                elif not self.count_line(tallies.items, &page, line, position, stop_k):
                     tied_data[n_tied] = line
                     n_tied += 1
         group_size = max(1, min(TALLY_ENTRIES // self.tally_width, PAGE_ENTRIES // FIRST_PAGE))
@@ -281,6 +287,22 @@ cdef class Vote:
             for entry in range(line * page.width, (line + 1) * page.width):
                 if page.rows[entry] >= 0:
                     clear_class(tally, self.class_of(page, voter_at(page, entry)))
+
+    cdef inline void count_plain_line(
+        self, Tally *tally, const Page *page, Py_ssize_t line, Py_ssize_t position
+    ) noexcept nogil:
+        """`count_line` under the default rules of a classifier."""
+        cdef Py_ssize_t stop, entry = line * page.width, first = entry
+        cdef Tally running  # a copy stays in registers
+        while tally.next_k < self.n_ks:
+            running = tally[0]
+            stop = first + min(self.ks[tally.next_k], page.width)
+            while entry < stop and page.rows[entry] >= 0:
+                add_plain_vote(&running, self.class_of(page, voter_at(page, entry)))
+                entry += 1
+            tally.n_met, tally.lead, tally.leader = running.n_met, running.lead, running.leader
+            tally.total = entry - first
+            self.report(tally, position)
 
     cdef bint count_line(
         self, Tally *tally, const Page *page, Py_ssize_t line, Py_ssize_t position, Py_ssize_t stop_k

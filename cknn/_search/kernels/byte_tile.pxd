@@ -39,6 +39,7 @@ from cknn._search.kernels.simd cimport (
     QUERY_CODE_LIMIT,
     REAL_EPSILON,
     ROW_BIAS,
+    SHORT_SUMS,
     SPAN_GROUPS,
     TILE_QUERIES,
     TILE_VECTORS,
@@ -104,11 +105,11 @@ cdef inline int32_t* first_sum(const Probe* probe, Py_ssize_t span) noexcept nog
 
 cdef inline void cancel_row_bias(Probe* probe, Py_ssize_t n_groups) noexcept nogil:
     cdef const int8_t* codes = <const int8_t*>(probe + 1)
-    cdef Py_ssize_t span, group, length = SPAN_GROUPS if SPAN_GROUPS else n_groups
+    cdef Py_ssize_t span, group
     cdef int32_t low, high
     for span in range(spans_of(n_groups)):
         low = high = 0
-        for group in range(span * length, min((span + 1) * length, n_groups)):
+        for group in range(span * SPAN_GROUPS, min((span + 1) * SPAN_GROUPS, n_groups)):
             low += codes[4 * group] + codes[4 * group + 1]
             high += codes[4 * group + 2] + codes[4 * group + 3]
         first_sum(probe, span)[0] = b_first_sum(-ROW_BIAS * low, -ROW_BIAS * high)
@@ -212,13 +213,13 @@ cdef inline void sum_tile(
     const char* upcoming, vec* out,
 ) noexcept nogil:
     """The byte sums of a few probes with a panel's rows."""
-    cdef Py_ssize_t span = 0, length = SPAN_GROUPS if SPAN_GROUPS and norm != LARGEST else n_groups
-    sum_span(norm, panel, 0, min(length, n_groups), 0, probes, n_probes, upcoming, out)
-    while (span + 1) * length < n_groups:
+    cdef Py_ssize_t length = SPAN_GROUPS if SHORT_SUMS and norm != LARGEST else n_groups
+    cdef Py_ssize_t span = 0, stop = min(length, n_groups)
+    sum_span(norm, panel, 0, stop, 0, probes, n_probes, upcoming, out)
+    while stop < n_groups:
         span += 1
-        sum_span(
-            norm, panel, span * length, min((span + 1) * length, n_groups), span, probes, n_probes, upcoming, out
-        )
+        stop = min(stop + length, n_groups)
+        sum_span(norm, panel, span * length, stop, span, probes, n_probes, upcoming, out)
 
 
 cdef inline vec scaled_sums(

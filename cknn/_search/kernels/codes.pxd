@@ -12,6 +12,7 @@ from libc.stdint cimport uint8_t
 from cknn._search.kernels.simd cimport (
     LANES,
     REAL_EPSILON,
+    SHORT_SUMS,
     SPAN_GROUPS,
     TILE_VECTORS,
     real,
@@ -60,7 +61,7 @@ cdef inline Py_ssize_t groups_of(const Distance* distance) noexcept nogil:
 
 
 cdef inline Py_ssize_t spans_of(Py_ssize_t n_groups) noexcept nogil:
-    return (n_groups + SPAN_GROUPS - 1) // SPAN_GROUPS if SPAN_GROUPS else 1
+    return (n_groups + SPAN_GROUPS - 1) // SPAN_GROUPS
 
 
 cdef inline Py_ssize_t panel_size(const Distance* distance) noexcept nogil:
@@ -103,12 +104,12 @@ cdef inline real extent(const real* coordinates, Py_ssize_t n_vectors) noexcept 
     for vector in range(n_vectors):
         value = v_load(coordinates + vector * LANES)
         largest = v_max(largest, v_abs(value))
-        if SPAN_GROUPS:
+        if SHORT_SUMS:
             squares = v_fma(value, value, squares)
             if <size_t>(vector + 1) * LANES % (4 * SPAN_GROUPS) == 0:
                 longest = v_max(longest, v_pool(squares))
                 squares = v_splat(0)
-    if SPAN_GROUPS:
+    if SHORT_SUMS:
         largest = v_max(largest, v_mul(v_sqrt(v_max(longest, v_pool(squares))), v_splat(1 / 1.99)))
     return v_greatest(largest)
 

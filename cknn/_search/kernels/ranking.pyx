@@ -1,68 +1,12 @@
 """Sort a nearest-k set by (distance, row), and keep the first k."""
 
-from libc.stdint cimport uint8_t, uint16_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport uint16_t, uint64_t
 
 from cknn._search.kernels.partition cimport partition
-from cknn._search.kernels.simd cimport (
-    LANES,
-    count_bits,
-    first_lanes,
-    real,
-    v_at_most,
-    v_load,
-    v_splat,
-    v_store,
-    vec,
-    vectors_for,
-)
+from cknn._search.kernels.simd cimport LANES, count_bits, first_lanes, real, v_at_most, v_load, v_splat, vec
 from cknn._search.nearest cimport is_after
 from cknn._search.structs cimport PADDING, Kernels, Nearest, Workspace
 from cknn._search.workspace cimport reserve, spend
-
-cdef enum:
-    # Counting ranks is quadratic but has no branches. It beats partitioning up to about here.
-    RANKED_VECTORS = 5
-    RANKED = RANKED_VECTORS * LANES
-
-
-cdef inline void sort_by_rank(
-    real* distances, real* rows, Py_ssize_t count, Py_ssize_t n_vectors
-) noexcept nogil:
-    cdef real old_distances[RANKED]
-    cdef real old_rows[RANKED]
-    cdef uint8_t taken[RANKED]
-    cdef unsigned in_use[RANKED_VECTORS]
-    cdef Py_ssize_t item, vector, place, n_tied = 0
-    cdef vec distance
-    memset(taken, 0, RANKED)
-    for vector in range(n_vectors):
-        in_use[vector] = first_lanes(count - vector * LANES)
-        v_store(old_distances + vector * LANES, v_load(distances + vector * LANES))
-        v_store(old_rows + vector * LANES, v_load(rows + vector * LANES))
-    for item in range(count):
-        distance = v_splat(old_distances[item])
-        place = count
-        for vector in range(n_vectors):
-            place -= count_bits(v_at_most(distance, v_load(old_distances + vector * LANES)) & in_use[vector])
-        n_tied += taken[place]
-        distances[place + taken[place]] = old_distances[item]
-        rows[place + taken[place]] = old_rows[item]
-        taken[place] += 1
-    if n_tied:
-        order_ties(distances, rows, count)
-
-
-cdef void order_ties(const real* distances, real* rows, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t item, place
-    cdef real row
-    for item in range(1, count):
-        row = rows[item]
-        place = item
-        while place and is_after(distances[place - 1], rows[place - 1], distances[item], row):
-            rows[place] = rows[place - 1]
-            place -= 1
-        rows[place] = row
 
 
 cdef inline Py_ssize_t choose_pivot(
@@ -90,7 +34,7 @@ cdef int sort_first(
     cdef Py_ssize_t pivot, vector, n_left
     cdef vec pivot_distance, pivot_row, distance
     cdef unsigned mask
-    while count > RANKED:
+    while count > workspace.kernels.longest_short_list:
         spend(workspace, count)
         pivot = choose_pivot(distances, rows, count, &random)
         pivot_distance = v_splat(distances[pivot])
@@ -107,15 +51,8 @@ cdef int sort_first(
         if n_left < wanted:
             sort_first(workspace, distances + n_left, rows + n_left, count - n_left, wanted - n_left, spare)
         count = n_left
-    sort_few(distances, rows, count)
+    workspace.kernels.sort_short(<double*>distances, <double*>rows, count)
     return 0
-
-
-cdef inline void sort_few(real* distances, real* rows, Py_ssize_t count) noexcept nogil:
-    if count <= 2 * LANES:
-        sort_by_rank(distances, rows, count, 2)
-    else:
-        sort_by_rank(distances, rows, count, vectors_for(count))
 
 
 cdef int settle(Workspace* workspace, Nearest* nearest) except -1 nogil:
@@ -123,8 +60,8 @@ cdef int settle(Workspace* workspace, Nearest* nearest) except -1 nogil:
     cdef Py_ssize_t kept = min(size, nearest.k) if nearest.k else size
     cdef real* spare
     if size > 1 and not nearest.is_sorted:
-        if size <= RANKED:
-            sort_few(<real*>nearest.distances, <real*>nearest.rows, size)
+        if size <= workspace.kernels.longest_short_list:
+            workspace.kernels.sort_short(nearest.distances, nearest.rows, size)
         else:
             spare = <real*>reserve(&workspace.sorting, (size + PADDING) * (sizeof(real) + sizeof(uint16_t)))
             sort_first(workspace, <real*>nearest.distances, <real*>nearest.rows, size, kept, spare)

@@ -161,21 +161,17 @@ cdef double out_of_range(const Distance* distance, const double* a, const double
     return length * length if distance.kind == SQEUCLIDEAN else length
 
 
-cdef inline double summed(
-    Norm norm,
-    const Distance* distance,
-    const double* weights,
-    const double* a,
-    const stored* b,
-    Py_ssize_t step,
-    Py_ssize_t width,
-) noexcept nogil:
-    """The Minkowski distance for p of 1, 2 or infinity, or -1 where the plain sum cannot be trusted."""
-    cdef double total = fold(norm, a, b, step, weights, width)
-    if norm != SQUARES and weights == NULL:
+cdef inline bint is_safe_sum(const Distance* distance, double total) noexcept nogil:
+    return (distance.least_safe_sum <= total) & (total <= DBL_MAX)
+
+
+cdef inline double summed(Norm norm, const Distance* distance, const double* a, const double* b) noexcept nogil:
+    """The Minkowski distance for p of 1 or 2, or -1 where the plain sum cannot be trusted."""
+    cdef double total = fold(norm, a, b, 1, distance.weights, distance.n_features)
+    if norm != SQUARES and distance.weights == NULL:
         return total
-    if not distance.least_safe_sum <= total <= DBL_MAX:
-        return 0 if total == 0 and fold(LARGEST, a, b, step, NULL, width) == 0 else -1
+    if not is_safe_sum(distance, total):
+        return 0 if total == 0 and fold(LARGEST, a, b, 1, NULL, distance.n_features) == 0 else -1
     return sqrt(total) if norm == SQUARES and distance.kind == MINKOWSKI else total
 
 
@@ -192,9 +188,9 @@ cdef inline double any_distance(Workspace* workspace, const Query* query, const 
     if distance.kind == HAMMING:
         return hamming(distance, query.values, row)
     if distance.norm == SQUARES:
-        length = summed(SQUARES, distance, distance.weights, query.values, row, 1, width)
+        length = summed(SQUARES, distance, query.values, row)
     elif distance.norm == ABSOLUTES:
-        length = summed(ABSOLUTES, distance, distance.weights, query.values, row, 1, width)
+        length = summed(ABSOLUTES, distance, query.values, row)
     else:
         length = plain_minkowski(distance, query.values, row)
     return length if length >= 0 else out_of_range(distance, query.values, row)
@@ -221,21 +217,30 @@ cdef inline void fetch_ahead(const Batch* batch, Py_ssize_t item) noexcept nogil
         prefetch_row(batch.rows, batch.numbers[item + batch.lead])
 
 
+cdef inline void take_roots(double* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t item
+    for item in range(count):
+        values[item] = sqrt(values[item])
+
+
 cdef inline bint sum_rows(
     Norm norm, const Distance* distance, const double* point, Batch batch, const stored* first,
     Py_ssize_t step, Py_ssize_t width,
 ) noexcept nogil:
     """Whether every plain sum can be trusted."""
-    cdef Distance cached = distance[0]
     cdef Py_ssize_t item, row_stride = batch.rows.row_stride
     cdef const stored* row
+    cdef double total
     cdef bint trusted = True
     for item in range(batch.count):
         if step == 1:
             fetch_ahead(&batch, item)
         row = <const stored*>(<const char*>first + batch.numbers[item] * row_stride)
-        batch.distances[item] = summed(norm, &cached, NULL, point, row, step, width)
-        trusted &= batch.distances[item] >= 0
+        total = batch.distances[item] = fold(norm, point, row, step, NULL, width)
+        if norm == SQUARES and not is_safe_sum(distance, total):
+            trusted &= fold(LARGEST, point, row, step, NULL, width) == 0
+    if norm == SQUARES and distance.kind == MINKOWSKI:
+        take_roots(batch.distances, batch.count)
     return trusted
 
 

@@ -19,7 +19,8 @@ cdef extern from "simd.h" nogil:
         TILE_QUERIES  # the register tile of the byte scan
         TILE_VECTORS
         QUERY_CODE_LIMIT  # the largest query code that b_dot takes
-        SPAN_GROUPS  # if a lane keeps two 16-bit sums, how many calls of b_dot they span; otherwise 0
+        SHORT_SUMS  # whether b_dot keeps two 16-bit sums in a lane, and not one of 32 bits
+        SPAN_GROUPS  # how many calls of b_dot a sum can take
         ROW_BIAS  # what b_dot needs added to each row code
     const real REAL_MAX, REAL_MIN, REAL_EPSILON
 
