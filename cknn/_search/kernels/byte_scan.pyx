@@ -13,6 +13,7 @@ from cknn._search.kernels.byte_tile cimport (
     sum_tile,
 )
 from cknn._search.kernels.codes cimport (
+    LARGEST_CODE,
     PANEL_HEADER_BYTES,
     PANEL_ROWS,
     coordinate_bytes,
@@ -76,6 +77,13 @@ cdef inline bint is_abandoned(const Probe* probe) noexcept nogil:
     return probe.reach < 0
 
 
+cdef inline void abandon(Scan* scan, Probe* probe) noexcept nogil:
+    """Leave a query to the full-precision scan."""
+    probe.reach = -1
+    probe.threshold = -INFINITY
+    scan.n_abandoned += 1
+
+
 cdef int review_scanners(Scan* scan, Scanner** scanners, Py_ssize_t count) except -1 nogil:
     cdef Scanner* scanner
     cdef Py_ssize_t item, wasted
@@ -89,9 +97,7 @@ cdef int review_scanners(Scan* scan, Scanner** scanners, Py_ssize_t count) excep
         scanner.wasted = wasted
         # The other scan also costs about one verification a row, once for the whole block.
         if wasted > scan.most_wasted and scan.wasted > scan.part.rows.n_rows:
-            scanner.probe.reach = -1
-            scanner.probe.threshold = -INFINITY
-            scan.n_abandoned += 1
+            abandon(scan, scanner.probe)
     return 0
 
 
@@ -160,7 +166,7 @@ cdef int scan_panel(
 cdef int scan_all_panels(Scan* scan, Probe** probes, Py_ssize_t count) except -1 nogil:
     cdef Py_ssize_t n_panels = (scan.part.panels.boundaries[0] + PANEL_ROWS - 1) // PANEL_ROWS
     cdef Py_ssize_t step = scattering_step(n_panels) % n_panels, number = 0, next_number
-    cdef Py_ssize_t item, n_abandoned = scan.n_abandoned
+    cdef Py_ssize_t item, n_abandoned = 0
     for _ in range(n_panels):
         next_number = number + step - (n_panels if number + step >= n_panels else 0)
         scan_panel(scan, number, next_number, probes, count)
@@ -290,6 +296,9 @@ cdef int start_scanner(Scan* scan, Scanner* scanner, Query* query, bint guessing
     scanner.probe.home = NULL
     scanner.probe.reach = 0
     aim(scan.workspace.distance.norm, scanner)
+    # The largest gap of a query that lies far beyond the codes' range is all in the part cut off.
+    if scan.workspace.distance.norm == LARGEST and scanner.probe.excess > LARGEST_CODE:
+        abandon(scan, scanner.probe)
     return 0
 
 

@@ -127,7 +127,8 @@ cdef inline void encode(
         value = v_load(coordinates + vector * LANES)
         if norm != SQUARES:
             code = v_min(v_max(value, v_splat(-largest_code)), v_splat(largest_code))
-            excess = v_add(excess, v_abs(v_sub(value, code)))
+            error = v_abs(v_sub(value, code))
+            excess = v_add(excess, error) if norm == ABSOLUTES else v_max(excess, error)
             value = code
         code = v_round(v_mul(value, per_step))
         v_store(coordinates + vector * LANES, code)
@@ -155,8 +156,9 @@ cdef inline void encode(
         # The second term covers rounding to float, here and in the scan's sums.
         coded.error *= 1.001
         coded.error += 4 * LARGEST_CODE * REAL_EPSILON * (width if norm == ABSOLUTES else 1)
-        coded.excess = v_total(excess) if norm == ABSOLUTES else 0
-        coded.error += coded.excess * (n_vectors + 32) * REAL_EPSILON
+        coded.excess = v_total(excess) if norm == ABSOLUTES else v_greatest(excess)
+        if norm == ABSOLUTES:
+            coded.error += coded.excess * (n_vectors + 32) * REAL_EPSILON
 
 
 cdef inline void project(

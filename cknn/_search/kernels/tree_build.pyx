@@ -42,7 +42,7 @@ cdef enum:
     SMALLEST_LEAF = 4
     MEDIAN_SAMPLE = 31
     BISECTIONS = 18
-    # From here on ranges are halved as they lie, which bounds the depth on any input.
+    # From here on ranges are split blindly, which bounds the depth on any input.
     DEEPEST_CHOSEN_SPLIT = 64
 
 
@@ -150,10 +150,54 @@ cdef Py_ssize_t mark_whole_leaves(
     return n_left
 
 
+cdef int reorder(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+    """Move the marked rows to the front of the range."""
+    cdef Py_ssize_t column
+    for column in range(grower.width):
+        partition(column_at(grower.tree, column, start), count, grower.goes_left, grower.spare)
+        spend(grower.workspace, count >> 2)
+    partition(<real*>grower.numbers + start, count, grower.goes_left, grower.spare)
+    return 0
+
+
+cdef bint mark_copies(
+    Grower* grower, Py_ssize_t start, Py_ssize_t count, Py_ssize_t* n_copies
+) noexcept nogil:
+    """Mark the copies of the middle row, and say if they are most of the range."""
+    cdef Py_ssize_t column, vector
+    cdef const real* values
+    cdef vec wanted, lanes
+    for vector in range(count // LANES + 1):
+        grower.goes_left[vector] = first_lanes(count - vector * LANES)
+    for column in range(grower.width):
+        values = column_at(grower.tree, column, start)
+        wanted = v_splat(values[count // 2])
+        n_copies[0] = 0
+        for vector in range(vectors_for(count)):
+            lanes = v_load(values + vector * LANES)
+            grower.goes_left[vector] &= v_at_most(lanes, wanted) & v_at_most(wanted, lanes)
+            n_copies[0] += count_bits(grower.goes_left[vector])
+        if 2 * n_copies[0] <= count:
+            return False
+    return True
+
+
+cdef Py_ssize_t split_blindly(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
+    """For a range that no cut divides well. Boxes are measured from the points, so any split is correct."""
+    cdef Py_ssize_t n_copies, size = grower.tree.leaf_size
+    if grower.tree.full_leaves:
+        return max(count // size // 2, 1) * size
+    # Halving would spread a run of copies over many leaves, and a search would measure every one.
+    if not mark_copies(grower, start, count, &n_copies):
+        return count // 2
+    reorder(grower, start, count)
+    return n_copies % count
+
+
 cdef Py_ssize_t split_range(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
     """Reorder a range into two, and return the size of the first: 0 if all its points are the same."""
     cdef Py_ssize_t n_sampled = (64 if count < 2048 else 256) // LANES
-    cdef Py_ssize_t column, n_left
+    cdef Py_ssize_t n_left
     cdef Cut cut = Cut(NULL, 0, 0)
     if not find_widest(grower, start, count, n_sampled, &cut):
         if not find_widest(grower, start, count, vectors_for(count) + 1, &cut):
@@ -167,13 +211,8 @@ cdef Py_ssize_t split_range(Grower* grower, Py_ssize_t start, Py_ssize_t count) 
         n_left = mark_left(grower, cut.values, count, sample_median(&cut, count))
         # A large range may shed a few rows, so that a stray cannot hide a run of duplicates.
         if min(n_left, count - n_left) < (1 if count > 8 * DEEPEST_CHOSEN_SPLIT else SMALLEST_LEAF):
-            # Boxes are measured from the points, so any split is a correct one.
-            return count // 2
-
-    for column in range(grower.width):
-        partition(column_at(grower.tree, column, start), count, grower.goes_left, grower.spare)
-        spend(grower.workspace, count >> 2)
-    partition(<real*>grower.numbers + start, count, grower.goes_left, grower.spare)
+            return split_blindly(grower, start, count)
+    reorder(grower, start, count)
     return n_left
 
 
@@ -257,7 +296,7 @@ cdef Py_ssize_t build_range(
     if not is_leaf and depth < DEEPEST_CHOSEN_SPLIT:
         n_left = split_range(grower, start, count)
     elif not is_leaf:
-        n_left = max(count // grower.tree.leaf_size // 2, 1) * grower.tree.leaf_size
+        n_left = split_blindly(grower, start, count)
     if n_left == 0:
         children[0] = Child(start, count, -1)
         return 1
