@@ -12,8 +12,9 @@ from cknn._search.tables import Table
 from cknn._search.workspace import Cancellation
 from cknn._threads import Result, Task, run, spans
 
-# A piece of a table this large stays in cache between steps, and is worth handing to another thread.
+# A piece of a table this large stays in cache between steps.
 VALUES_PER_TASK = 1 << 18
+FEWEST_SHARED_VALUES = 1 << 16
 
 
 class Builder:
@@ -29,7 +30,8 @@ class Builder:
     def row_spans(self, table: Table, multiple: int = 1) -> list[slice]:
         """Pieces of work, each starting at a multiple of `multiple` rows."""
         n_rows, width = table.shape
-        groups = spans(-(-n_rows // multiple), VALUES_PER_TASK // (multiple * width))
+        size = min(max(n_rows * width // self.threads + multiple * width, FEWEST_SHARED_VALUES), VALUES_PER_TASK)
+        groups = spans(-(-n_rows // multiple), size // (multiple * width))
         return [slice(span.start * multiple, min(span.stop * multiple, n_rows)) for span in groups]
 
     def lossless_types(self, sample: np.ndarray, narrowest: type[np.generic]) -> list[np.dtype]:

@@ -96,7 +96,8 @@ def _outline(builder: Builder, sketches: np.ndarray, panel_rows: int) -> TreeSeg
 
 
 def _common_rows(sample: np.ndarray) -> list[np.ndarray]:
-    counts = Counter(row.tobytes() for row in sample).most_common(MOST_RUNS)
+    as_bytes = np.ascontiguousarray(sample).view(f"V{sample[0].nbytes}")
+    counts = Counter(as_bytes.ravel().tolist()).most_common(MOST_RUNS)
     return [np.frombuffer(row, sample.dtype) for row, count in counts if count >= FEWEST_SAMPLED_COPIES]
 
 
