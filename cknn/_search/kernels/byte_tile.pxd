@@ -10,9 +10,12 @@
 # Clamping keeps order, so in each column the gap is the clamped gap plus the gap between what was cut
 # off. For absolutes, the difference between the two points' total excess may therefore be added.
 #
-# A query far from the data has a large error, but only its part along x' matters. Such a query uses
+# Only the part of the query's error along x' matters, which gives a second bound for squares:
 #
-#   |q - x'|^2 >= |q|^2 + |x'|^2 - 2 q'.x' - 2 e(q) |x'|,   where |x'| <= LENGTH_PER_ERROR * e(x).
+#   |q - x'|^2 >= |q|^2 + |x'|^2 - 2 q'.x' - 2 e(q) |x'|
+#
+# It is the tighter one when |x'| < |q - x'|. A query far from the data uses it throughout, with
+# LENGTH_PER_ERROR * e(x) for |x'|. In many columns, where even neighbours are far, hits try it too.
 #
 # The byte sums are exact. The float arithmetic after them errs by less than `float_rounding` times
 # |q|^2 + |x'|^2, which is taken off those terms beforehand, and the errors are rounded up.
@@ -75,6 +78,10 @@ from cknn._search.kernels.simd cimport (
 from cknn._search.structs cimport ABSOLUTES, LARGEST, SKETCH_WIDTH, SQUARES, Coding, Distance, Node, Norm
 
 
+cdef enum:
+    SECOND_BOUND_WIDTH = 96
+
+
 cdef struct Probe:
     # All that the tile reads of a query. In memory, its codes follow this struct, and the sums that
     # its spans start from precede it, the first last.
@@ -94,6 +101,8 @@ cdef struct Scanner:
     real offset
     real cross  # what a row's error costs a far query
     real error
+    real surplus  # |q|^2 - |q'|^2
+    real length_weight  # 2 e(q) if the second bound is worth trying, and otherwise 0
     real caution  # how far beyond its best estimate a row's distance is guessed, as a share of the errors
     real sketch_error
     real sketch[SKETCH_WIDTH]
@@ -132,7 +141,7 @@ cdef inline void prepare_scanner(
     )
     # Rounding errors are independent, so only about 1 / sqrt(width) of them lies along any one line.
     scanner.caution = 1 if distance.norm == LARGEST else min(2.5 / sqrt(width), 1.0)
-    scanner.cross = 0
+    scanner.cross = scanner.length_weight = 0
     if distance.norm != SQUARES:
         encode(distance.norm, width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
         probe.excess = coded.excess
@@ -153,6 +162,9 @@ cdef inline void prepare_scanner(
         scanner.offset = coded.squares * (1 - rounding)
         scanner.cross = 2 * LENGTH_PER_ERROR * coded.error
         scanner.error = REAL_EPSILON * sqrt(coded.squares)
+    elif width >= SECOND_BOUND_WIDTH:
+        scanner.surplus = (coded.squares - coded.coded_squares) * (1 - rounding)
+        scanner.length_weight = 2 * coded.error * (1 + 2 * rounding)
 
 
 cdef inline void aim(Norm norm, Scanner* scanner) noexcept nogil:
@@ -250,12 +262,22 @@ cdef inline bint may_be_near(
     return v_at_most(least, v_splat(probe.threshold)) != 0
 
 
+cdef inline vec second_bounds(
+    const Scanner* scanner, const char* panel, Py_ssize_t vector, vec squares
+) noexcept nogil:
+    """From the squared distances between codes. NaN where the bound would be negative."""
+    cdef vec errors = row_errors(panel, vector)
+    cdef vec lengths = v_sqrt(v_fma(errors, errors, v_load(<const real*>panel + PANEL_ROWS + vector * LANES)))
+    squares = v_fma(lengths, v_splat(-scanner.length_weight), v_add(squares, v_splat(scanner.surplus)))
+    return v_sub(v_sqrt(squares), errors)
+
+
 cdef inline void shortlist_hit(
     Norm norm, const vec* sums, const char* panel, Py_ssize_t first_position, Scanner* scanner
 ) noexcept nogil:
     cdef Shortlist* shortlist = &scanner.shortlist
     cdef Py_ssize_t vector, size = shortlist.size
-    cdef vec errors, estimates, bounds, shared
+    cdef vec errors, estimates, bounds, shared, squares
     cdef unsigned mask
     for vector in range(TILE_VECTORS):
         errors = row_errors(panel, vector)
@@ -265,11 +287,14 @@ cdef inline void shortlist_hit(
         if norm == SQUARES:
             estimates = v_fma(errors, errors, estimates)
             bounds = v_fma(errors, v_splat(-scanner.cross), estimates)
+            squares = bounds
             bounds = v_sqrt(v_max(bounds, v_splat(0)))
             estimates = v_sqrt(v_max(estimates, v_splat(0))) if scanner.cross else bounds
         bounds = v_sub(bounds, v_add(errors, v_splat(scanner.error)))
-        mask = v_at_most(bounds, v_splat(shortlist.limit))
         estimates = v_fma(v_sub(estimates, bounds), v_splat(scanner.caution), estimates)
+        if norm == SQUARES and scanner.length_weight:
+            bounds = v_max(second_bounds(scanner, panel, vector, squares), bounds)
+        mask = v_at_most(bounds, v_splat(shortlist.limit))
         if norm == ABSOLUTES:
             # Two points' excesses mostly lie in different columns, and then add up.
             shared = v_min(v_load(<const real*>panel + vector * LANES), v_splat(scanner.probe.excess))

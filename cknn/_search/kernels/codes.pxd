@@ -85,6 +85,7 @@ cdef inline void centre_point(
     cdef const double* scales = coding.scales
     cdef Py_ssize_t column, vector, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
+    coordinates[vectors_for(width) * LANES] = 0  # the last column's neighbour, for `extent`
     for column in range(width):
         # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
         coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
@@ -93,17 +94,20 @@ cdef inline void centre_point(
         v_store(place, v_min(v_max(v_load(place), v_splat(-1e15)), v_splat(1e15)))
 
 
-cdef inline real extent(const real* coordinates, Py_ssize_t n_vectors) noexcept nogil:
-    """The size of coordinate that gets the largest code.
+cdef inline real extent(const real* coordinates, Py_ssize_t n_vectors, bint by_pairs) noexcept nogil:
+    """The size of coordinate, or the mean size of two neighbours, that gets the largest code.
 
     A 16-bit sum takes 16 columns. Their codes are kept to a length of 1.99 largest codes, plus 2 from
     rounding, so by the Cauchy-Schwarz inequality a row's and a query's sum to under 255 * 128.
     """
-    cdef vec largest = v_splat(1e-12), longest = v_splat(0), squares = longest, value
+    cdef vec largest = v_splat(1e-12), longest = v_splat(0), squares = longest, value, size
     cdef Py_ssize_t vector
     for vector in range(n_vectors):
         value = v_load(coordinates + vector * LANES)
-        largest = v_max(largest, v_abs(value))
+        size = v_abs(value)
+        if by_pairs:
+            size = v_mul(v_add(size, v_abs(v_load(coordinates + vector * LANES + 1))), v_splat(0.5))
+        largest = v_max(largest, size)
         if SHORT_SUMS:
             squares = v_fma(value, value, squares)
             if <size_t>(vector + 1) * LANES % (4 * SPAN_GROUPS) == 0:
@@ -119,7 +123,9 @@ cdef inline void encode(
 ) noexcept nogil:
     """Write code + bias for each coordinate, in whole vectors. The coordinates are overwritten."""
     cdef Py_ssize_t vector, column, n_vectors = vectors_for(width)
-    cdef real step = extent(coordinates, n_vectors) / largest_code if norm == SQUARES else 1
+    cdef real step = 1
+    if norm == SQUARES:
+        step = extent(coordinates, n_vectors, largest_code < LARGEST_CODE) / largest_code
     cdef vec per_step = v_splat(1 / step)
     cdef vec errors = v_splat(0), code_sums = errors, squares = errors, code_squares = errors, excess = errors
     cdef vec value, code, error

@@ -18,7 +18,7 @@ cdef extern from "simd.h" nogil:
         EXPONENT_BIAS
         TILE_QUERIES  # the register tile of the byte scan
         TILE_VECTORS
-        QUERY_CODE_LIMIT  # the largest query code that b_dot takes
+        QUERY_CODE_LIMIT  # the largest query code that b_dot takes; if under 127, the largest mean of a pair
         SHORT_SUMS  # whether b_dot keeps two 16-bit sums in a lane, and not one of 32 bits
         SPAN_GROUPS  # how many calls of b_dot a sum can take
         ROW_BIAS  # what b_dot needs added to each row code

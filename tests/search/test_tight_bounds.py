@@ -1,0 +1,63 @@
+"""Data made to use up all the room that the byte filter's sums and bounds, and the sort's keys, allow."""
+
+import numpy as np
+import oracle
+import pytest
+
+from cknn._search import Index, Metric, merge_nearest, pairwise
+
+
+def assert_scan_is_exact(rows, queries, k, p=2):
+    metric = Metric("minkowski", rows.shape[1], p=p)
+    found = Index.build(rows, metric, algorithm="brute").nearest(queries, k)
+    np.testing.assert_array_equal(found, oracle.least(pairwise(queries, rows, metric), k))
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("width", [8, 31, 32, 33, 64, 100, 515])
+@pytest.mark.parametrize("pattern", ["1", "10", "1100", "0011", "1000", "1" + "0" * 15, "11" + "0" * 30])
+def test_the_largest_codes_do_not_overflow(p, width, pattern, simd_level):
+    rng = np.random.default_rng(width)
+    in_use = np.resize([int(digit) for digit in pattern], width)
+    rows = rng.choice([-1.0, 1], (200, width)) * in_use
+    rows[0] = in_use
+    rows = np.concatenate([rows, -rows, np.zeros((400, width))])[rng.permutation(800)]
+    rows += 1e-3 * rng.standard_normal(rows.shape)
+    assert_scan_is_exact(rows, np.concatenate([rows[:60], [in_use, -in_use]]), 1, p)
+
+
+@pytest.mark.parametrize("width", [64, 96, 400])
+@pytest.mark.parametrize("length", [1, 0.3, 0.05])
+def test_a_row_that_lies_along_the_query_s_rounding_error_is_found(width, length, simd_level):
+    """The query's codes keep only its first two columns, which cannot tell the rows apart."""
+    rng = np.random.default_rng(width)
+    signs = rng.choice([-1.0, 1], (20, width))
+    signs[:, :2] = 0
+    queries = signs * np.resize([0.49 / 127, 0.49 / 63], (20, 1))
+    queries[:, :2] = 1
+    rows = np.concatenate([signs, -signs]) * length / np.sqrt(width)
+    rows = np.concatenate([rows, np.zeros((200, width))])[rng.permutation(240)]
+    metric = Metric("minkowski", width)
+    distances = pairwise(queries, rows, metric)
+    own = np.abs(rows @ signs.T).T > 0.99 * length * (width - 2) / np.sqrt(width)
+    radii = np.where(own, distances, np.inf).min(axis=1)
+    offsets, _, _ = Index.build(rows, metric, algorithm="brute").within(queries, radii)
+    np.testing.assert_array_equal(np.diff(offsets), (distances <= radii[:, None]).sum(axis=1))
+
+
+@pytest.mark.parametrize("width", [8, 70])
+def test_near_and_far_queries_share_a_chebyshev_scan(width, simd_level):
+    rng = np.random.default_rng(0)
+    queries = rng.random((40, width)) * np.geomspace(1, 50, 40)[:, None]
+    assert_scan_is_exact(rng.random((5000, width)), queries, 7, np.inf)
+
+
+@pytest.mark.parametrize("count", [2, 7, 16, 17, 33, 49, 64, 65, 300])
+@pytest.mark.parametrize("scale", [1, 1e-300, 1e300])
+def test_distances_that_round_to_one_float_are_sorted(count, scale, simd_level):
+    rng = np.random.default_rng(count)
+    distances = scale * (rng.integers(0, 3, (30, count)) + 1e-15 * rng.integers(0, 9, (30, count)))
+    distances[rng.random(distances.shape) < 0.2] = np.inf
+    order = rng.permuted(np.tile(np.arange(count), (30, 1)), axis=1)
+    found = merge_nearest(np.take_along_axis(distances, order, axis=1), order, count)
+    np.testing.assert_array_equal(found[:2], oracle.least(distances, count))
