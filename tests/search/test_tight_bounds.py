@@ -36,7 +36,8 @@ def test_a_row_that_lies_along_the_query_s_rounding_error_is_found(width, length
     queries = signs * np.resize([0.49 / 127, 0.49 / 63], (20, 1))
     queries[:, :2] = 1
     rows = np.concatenate([signs, -signs]) * length / np.sqrt(width)
-    rows = np.concatenate([rows, np.zeros((200, width))])[rng.permutation(240)]
+    # Rows of one column each centre the codes on zero, and keep the queries from counting as far.
+    rows = np.concatenate([rows, 2 * np.eye(width)[rng.integers(width, size=200)]])[rng.permutation(240)]
     metric = Metric("minkowski", width)
     distances = pairwise(queries, rows, metric)
     own = np.abs(rows @ signs.T).T > 0.99 * length * (width - 2) / np.sqrt(width)
