@@ -16,7 +16,8 @@ def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None 
     if len(errors) < 2:
         warnings.warn("R^2 score is not well-defined with less than two samples.", stacklevel=3)
         return math.nan
-    truth = y_true.reshape(errors.shape).astype(np.float64, copy=False)
+    truth, exponents = _near_one(y_true.reshape(errors.shape).astype(np.float64, copy=False))
+    errors = np.ldexp(errors, -exponents)
     column = 1.0 if weights is None else weights[:, np.newaxis]
     unexplained = (column * errors**2).sum(axis=0)
     spread = (column * (truth - np.average(truth, axis=0, weights=weights)) ** 2).sum(axis=0)
@@ -29,11 +30,18 @@ def neg_mean_squared_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
 
 
 def neg_root_mean_squared_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
-    return -float(np.sqrt(np.square(_errors(y_true, y_pred)).mean(axis=0)).mean())
+    errors, exponents = _near_one(_errors(y_true, y_pred))
+    return -float(np.ldexp(np.sqrt(np.square(errors).mean(axis=0)), exponents).mean())
 
 
 def neg_mean_absolute_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
     return -float(np.abs(_errors(y_true, y_pred)).mean(axis=0).mean())
+
+
+def _near_one(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column over a power of two, which rounds nothing and keeps squares in range; and the exponents."""
+    _, exponents = np.frexp(np.abs(columns).max(axis=0))
+    return np.ldexp(columns, -exponents), exponents
 
 
 def _errors(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:

@@ -197,3 +197,12 @@ def test_a_vote_needs_no_index_and_pages_may_bring_their_own_labels():
     vote = Vote(Voters(classes=np.array(["a", "b"])), Output.PROBABILITIES, 1, ks, "uniform", "first", True)
     vote.count(page([1, 2, 2], [70, 5, 10**9], [0, 0, 1]), None, ties)
     assert_array_equal(vote.result(), [[[1, 0], [0.4, 0.6]]])
+
+
+@pytest.mark.parametrize("exponent", [-700, 700])
+def test_r2_does_not_depend_on_the_unit(exponent):
+    X, y = np.random.default_rng(0).random((50, 2)), np.random.default_rng(1).random(50)
+    scaled = np.ldexp(y, exponent)
+    assert KNeighborsRegressor().fit(X, scaled).score(X, scaled) == KNeighborsRegressor().fit(X, y).score(
+        X, y
+    )
