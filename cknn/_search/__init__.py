@@ -6,7 +6,7 @@ least by (distance, row). Only the last two decide anything, so the choice of fi
 
     index.py, batches.py          what estimators call; queries shared among threads
     choice.py, tree.py, scan.py   building a segment: which structure, and its arrays
-    searcher.pyx, parts.pyx       the compiled fronts of searching and building
+    searcher.pyx, segments.pyx    the compiled fronts of searching and building
     structs.pxd                   the memory layouts
     kernels/                      the loops, compiled once per SIMD level over simd.h
 """

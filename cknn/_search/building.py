@@ -30,7 +30,9 @@ class Builder:
     def row_spans(self, table: Table, multiple: int = 1) -> list[slice]:
         """Pieces of work, each starting at a multiple of `multiple` rows."""
         n_rows, width = table.shape
-        size = min(max(n_rows * width // self.threads + multiple * width, FEWEST_SHARED_VALUES), VALUES_PER_TASK)
+        size = min(
+            max(n_rows * width // self.threads + multiple * width, FEWEST_SHARED_VALUES), VALUES_PER_TASK
+        )
         groups = spans(-(-n_rows // multiple), size // (multiple * width))
         return [slice(span.start * multiple, min(span.stop * multiple, n_rows)) for span in groups]
 

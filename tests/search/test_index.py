@@ -71,6 +71,16 @@ def test_degenerate_rows_cost_a_tree_little_more_than_random_ones(column):
     assert work_per_query(index, queries) < 3 * usual
 
 
+def test_strays_among_copies_of_one_row_cost_a_tree_little(simd_level):
+    rng = np.random.default_rng(5)
+    rows = rng.integers(-9, 9, (50_000, 12)) * (rng.random((50_000, 12)) < 0.0005)
+    queries = np.zeros((20, 12))
+    index = euclidean_index(rows, algorithm="kd_tree")
+    np.testing.assert_array_equal(index.nearest(queries, 5)[1], oracle.nearest(rows, queries, 5)[1])
+    usual = work_per_query(euclidean_index(rng.random((50_000, 4))), rng.random((20, 4)))
+    assert work_per_query(index, queries) < usual
+
+
 def test_the_scan_skips_most_panels_of_clustered_rows(simd_level):
     rng = np.random.default_rng(4)
     noise = rng.normal(size=(20_100, 48))

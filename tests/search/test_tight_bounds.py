@@ -40,7 +40,7 @@ def test_a_row_that_lies_along_the_query_s_rounding_error_is_found(width, length
     rows = np.concatenate([rows, 2 * np.eye(width)[rng.integers(width, size=200)]])[rng.permutation(240)]
     metric = Metric("minkowski", width)
     distances = pairwise(queries, rows, metric)
-    own = np.abs(rows @ signs.T).T > 0.99 * length * (width - 2) / np.sqrt(width)
+    own = (np.sign(rows) == signs[:, None]).all(axis=2)
     radii = np.where(own, distances, np.inf).min(axis=1)
     offsets, _, _ = Index.build(rows, metric, algorithm="brute").within(queries, radii)
     np.testing.assert_array_equal(np.diff(offsets), (distances <= radii[:, None]).sum(axis=1))

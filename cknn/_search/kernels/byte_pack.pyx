@@ -95,13 +95,12 @@ cdef void write_rows(
     const Distance* distance, const Bench* bench, Py_ssize_t count, char* panel, Py_ssize_t lane
 ) noexcept nogil:
     """Encode the bench's centred rows into a panel, from `lane` on."""
+    cdef real* steps = <real*>panel + lane
     cdef uint32_t* groups = <uint32_t*>(panel + PANEL_HEADER_BYTES) + lane
     cdef const uint32_t* codes = <const uint32_t*>bench.codes
     cdef Py_ssize_t item, group, stride = bench.stride
     for item in range(count):
-        encode_row(
-            distance, bench.coordinates + item * stride, bench.codes + item * stride, <real*>panel + lane + item
-        )
+        encode_row(distance, bench.coordinates + item * stride, bench.codes + item * stride, steps + item)
     for group in range(groups_of(distance)):
         for item in range(count):
             groups[group * PANEL_ROWS + item] = codes[item * (stride >> 2) + group]

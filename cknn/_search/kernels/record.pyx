@@ -165,7 +165,9 @@ cdef inline bint is_safe_sum(const Distance* distance, double total) noexcept no
     return (distance.least_safe_sum <= total) & (total <= DBL_MAX)
 
 
-cdef inline double summed(Norm norm, const Distance* distance, const double* a, const double* b) noexcept nogil:
+cdef inline double summed(
+    Norm norm, const Distance* distance, const double* a, const double* b
+) noexcept nogil:
     """The Minkowski distance for p of 1 or 2, or -1 where the plain sum cannot be trusted."""
     cdef double total = fold(norm, a, b, 1, distance.weights, distance.n_features)
     if norm != SQUARES and distance.weights == NULL:
@@ -269,7 +271,9 @@ cdef inline bint sum_in_place(
     return sum_by_norm(distance, point, batch, first, step)
 
 
-cdef inline bint measure_plain(const Distance* distance, const double* point, const Batch* batch) noexcept nogil:
+cdef inline bint measure_plain(
+    const Distance* distance, const double* point, const Batch* batch
+) noexcept nogil:
     """The commonest distances, straight from the stored rows. False if the batch needs `any_distance`."""
     if distance.kind not in (MINKOWSKI, SQEUCLIDEAN) or distance.norm == POWERS or distance.weights != NULL:
         return False

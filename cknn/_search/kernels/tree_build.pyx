@@ -160,11 +160,9 @@ cdef int reorder(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 n
     return 0
 
 
-cdef bint mark_copies(
-    Grower* grower, Py_ssize_t start, Py_ssize_t count, Py_ssize_t* n_copies
-) noexcept nogil:
-    """Mark the copies of the middle row, and say if they are most of the range."""
-    cdef Py_ssize_t column, vector
+cdef Py_ssize_t mark_copies(Grower* grower, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Mark the copies of the middle row and count them, or give 0 if they are not most of the range."""
+    cdef Py_ssize_t column, vector, n_copies = 0
     cdef const real* values
     cdef vec wanted, lanes
     for vector in range(count // LANES + 1):
@@ -172,14 +170,14 @@ cdef bint mark_copies(
     for column in range(grower.width):
         values = column_at(grower.tree, column, start)
         wanted = v_splat(values[count // 2])
-        n_copies[0] = 0
+        n_copies = 0
         for vector in range(vectors_for(count)):
             lanes = v_load(values + vector * LANES)
             grower.goes_left[vector] &= v_at_most(lanes, wanted) & v_at_most(wanted, lanes)
-            n_copies[0] += count_bits(grower.goes_left[vector])
-        if 2 * n_copies[0] <= count:
-            return False
-    return True
+            n_copies += count_bits(grower.goes_left[vector])
+        if 2 * n_copies <= count:
+            return 0
+    return n_copies
 
 
 cdef Py_ssize_t split_blindly(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
@@ -188,10 +186,11 @@ cdef Py_ssize_t split_blindly(Grower* grower, Py_ssize_t start, Py_ssize_t count
     if grower.tree.full_leaves:
         return max(count // size // 2, 1) * size
     # Halving would spread a run of copies over many leaves, and a search would measure every one.
-    if not mark_copies(grower, start, count, &n_copies):
+    n_copies = mark_copies(grower, start, count)
+    if n_copies == 0:
         return count // 2
     reorder(grower, start, count)
-    return n_copies % count
+    return n_copies if n_copies < count else 0
 
 
 cdef Py_ssize_t split_range(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:

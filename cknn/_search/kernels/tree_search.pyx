@@ -216,8 +216,10 @@ cdef inline void choose_steps(const Tree* tree, Walker** walkers, Py_ssize_t cou
 cdef inline void shorten_path(Walker* walker) noexcept nogil:
     """Step back to the last node with a child within the limit, which saves a round for each passed."""
     cdef Py_ssize_t level, depth = 0
+    cdef bint is_open
     for level in range(walker.depth):
-        depth = max(depth, (level + 1) * (children_within(walker.visits[level].bounds, walker.shortlist.limit) != 0))
+        is_open = children_within(walker.visits[level].bounds, walker.shortlist.limit) != 0
+        depth = max(depth, (level + 1) * is_open)
     walker.depth = depth
 
 
