@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from cknn.distances.blocks import VectorizedDistance
 from cknn.distances.named import NAMED_PARAMS, named_metric
 from cknn.distances.pointers import CompiledDistance
 from cknn.distances.providers import is_c_function
+from cknn.metrics._warnings import warn
 
 _NAME_OF_POWER = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 _POWER_OF_NAME = {name: power for power, name in _NAME_OF_POWER.items()} | {
@@ -108,8 +108,7 @@ def _chosen_power(p: float | None, params: dict[str, Any]) -> float:
     if "p" not in params:
         return _check_power(p)
     if p is not None:
-        message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
-        warnings.warn(message, SyntaxWarning, stacklevel=2)
+        warn(SyntaxWarning("Parameter p is found in metric_params, so the estimator's own p is ignored."))
     return _check_power(params["p"])
 
 

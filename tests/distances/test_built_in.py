@@ -58,6 +58,14 @@ def test_p_in_metric_params_overrides_the_estimators():
     assert_array_equal(model.kneighbors(QUERIES), NearestNeighbors(p=3).fit(X).kneighbors(QUERIES))
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier, NearestNeighbors])
+def test_the_warning_about_p_points_at_the_callers_line(estimator, method):
+    with pytest.warns(SyntaxWarning) as caught:
+        getattr(estimator(metric_params={"p": 3}), method)(X, X[:, 0] > 0)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_changing_the_weights_after_fit_changes_nothing():
     w = WEIGHTS.copy()
     model = NearestNeighbors(metric_params={"w": w}).fit(X)
