@@ -237,7 +237,7 @@ def measure(workload: Workload, budget: float) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scores", description=__doc__.splitlines()[0])
     parser.add_argument(
         "--group", choices=["counting", "areas", "curves", "text", "small", "kinds"], action="append"
     )
