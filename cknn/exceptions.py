@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import warnings
 from typing import Any
 
 __all__ = ["DataConversionWarning", "NotFittedError"]
@@ -15,6 +16,16 @@ class NotFittedError(ValueError, AttributeError):
 
 class DataConversionWarning(UserWarning):
     """Input was reshaped. A filter on scikit-learn's warning of this name applies to it too."""
+
+
+def warn(message: str | Warning) -> None:
+    """Warn at the line that called into cknn."""
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cknn."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, stacklevel=level)
 
 
 def compatible(kind: type, *args: Any) -> Any:

@@ -12,7 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-DATA_FOLDER = Path(os.environ.get("CKNN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA_FOLDER = os.environ.get("CKNN_TEST_DATA")
 
 
 def pytest_configure(config):
@@ -31,8 +31,8 @@ def real_data():
     """Loads <name>.npz from the optional data folder, as a mapping with X, y and perhaps is_test."""
 
     def load(name):
-        path = DATA_FOLDER / f"{name}.npz"
-        if not path.exists():
+        path = Path(DATA_FOLDER or "", f"{name}.npz")
+        if not DATA_FOLDER or not path.exists():
             pytest.skip(f"{path.name} is not in the data folder: set CKNN_TEST_DATA")
         with np.load(path) as arrays:
             return dict(arrays)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from cknn._inputs.cells import MOST_CELLS_AT_ONCE, REAL_KINDS, LazyTable, as_numbers, convert_or_defer
+from cknn.exceptions import warn
 
 Table = np.ndarray | LazyTable
 FeatureNames = tuple[str, ...] | None
@@ -73,10 +73,10 @@ def check_columns(
     if fitted_names is None:
         if feature_names is not None:
             message = f"X has feature names, but {estimator_name} was fitted without feature names"
-            warnings.warn(message, stacklevel=4)
+            warn(message)
     elif feature_names is None:
         message = f"X does not have valid feature names, but {estimator_name} was fitted with feature names"
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     elif feature_names != tuple(fitted_names):
         raise ValueError(
             "The feature names should match those that were passed during fit.\n"

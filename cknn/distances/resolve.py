@@ -17,7 +17,7 @@ from cknn.distances.blocks import VectorizedDistance
 from cknn.distances.named import NAMED_PARAMS, named_metric
 from cknn.distances.pointers import CompiledDistance
 from cknn.distances.providers import is_c_function
-from cknn.metrics._warnings import warn
+from cknn.exceptions import warn
 
 _NAME_OF_POWER = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 _POWER_OF_NAME = {name: power for power, name in _NAME_OF_POWER.items()} | {

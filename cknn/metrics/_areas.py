@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cknn._inputs.vectors import as_float64, as_reals, as_weights, check_finite
+from cknn.exceptions import warn
 from cknn.metrics._arguments import (
     check_number,
     check_option,
@@ -26,7 +27,7 @@ from cknn.metrics._binary import (
 from cknn.metrics._curves import NO_POSITIVES
 from cknn.metrics._ranking import Ranking
 from cknn.metrics._walk import average_precision, roc_area
-from cknn.metrics._warnings import warn, warn_undefined
+from cknn.metrics._warnings import warn_undefined
 
 _AVERAGES = (None, "micro", "macro", "weighted", "samples")
 _SUM_TOLERANCE = 1e-5 + 1e-8  # np.allclose's, by which scikit-learn checks that probabilities sum to 1

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.vectors import as_reals, check_finite
+from cknn.exceptions import warn
 from cknn.metrics._arguments import (
     check_number,
     check_option,
@@ -22,7 +23,6 @@ from cknn.metrics._arguments import (
 from cknn.metrics._pairs import NAMES, check_matrix_size, is_one_boolean, matrix_of
 from cknn.metrics._report import Report, class_names, html_table
 from cknn.metrics._tally import Tally
-from cknn.metrics._warnings import warn
 
 _AXIS_TO_NORMALIZE = {"true": 1, "pred": 0, "all": None}
 _CLASSES_SHOWN = 40

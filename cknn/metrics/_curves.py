@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn.exceptions import warn
 from cknn.metrics._arguments import (
     check_flag,
 )
@@ -15,7 +16,7 @@ from cknn.metrics._binary import (
     rank,
 )
 from cknn.metrics._walk import precision_recall_points, roc_points
-from cknn.metrics._warnings import warn, warn_undefined
+from cknn.metrics._warnings import warn_undefined
 
 NO_POSITIVES = "No positive class found in y_true, recall is set to one for all thresholds."
 

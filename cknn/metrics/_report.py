@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn.exceptions import warn
 from cknn.metrics._arguments import check_flag
 from cknn.metrics._formulas import total
 from cknn.metrics._pairs import tally_of
 from cknn.metrics._tally import ALL_SCORES, Tally
-from cknn.metrics._warnings import warn
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 

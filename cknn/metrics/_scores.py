@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cknn._inputs.labels import plain_array
 from cknn._inputs.vectors import as_weights
+from cknn.exceptions import warn
 from cknn.metrics._arguments import (
     check_flag,
     check_number,
@@ -20,7 +21,7 @@ from cknn.metrics._arguments import (
 from cknn.metrics._formulas import divide, kappa, matthews, mean, total
 from cknn.metrics._pairs import count_directly, encode_pair, tally_of
 from cknn.metrics._tally import ALL_SCORES
-from cknn.metrics._warnings import warn, warn_undefined
+from cknn.metrics._warnings import warn_undefined
 
 _KAPPA_WEIGHTS = (None, "linear", "quadratic")  # each at the position of its power
 

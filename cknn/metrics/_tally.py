@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cknn.exceptions import warn
 from cknn.metrics._arguments import check_option, locate_labels, locate_pos_label
 from cknn.metrics._formulas import divide, mean, total
-from cknn.metrics._warnings import warn, warn_undefined
+from cknn.metrics._warnings import warn_undefined
 
 AVERAGES = (None, "binary", "micro", "macro", "weighted")
 ALL_SCORES = ("precision", "recall", "f-score")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 import numpy as np
+
+from cknn.exceptions import warn
 
 
 def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -14,7 +15,7 @@ def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None 
     if weights is not None and not weights.any():
         raise ValueError("sample_weight is all zero, so there is nothing to score.")
     if len(errors) < 2:
-        warnings.warn("R^2 score is not well-defined with less than two samples.", stacklevel=3)
+        warn("R^2 score is not well-defined with less than two samples.")
         return math.nan
     truth, exponents = _near_one(y_true.reshape(errors.shape).astype(np.float64, copy=False))
     errors = np.ldexp(errors, -exponents)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.vectors import as_reals, check_finite
-from cknn.exceptions import DataConversionWarning, compatible
+from cknn.exceptions import DataConversionWarning, compatible, warn
 from cknn.neighbors.growing import Growing, extend
 from cknn.neighbors.voters import Voters
 
@@ -144,14 +143,14 @@ class Targets:
         return Targets(self._targets.appended(targets), self.weights.appended(len(targets), sample_weights))
 
 
-def read_labels(y: Any, n_rows: int, stacklevel: int = 3) -> tuple[np.ndarray, np.ndarray]:
+def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The classes and codes of a classifier's `y`."""
     check_y_given(y)
     classes, codes = encode_labels(y)
     check_length("y", len(codes), n_rows)
     if len(getattr(y, "shape", ())) == 2:
         message = "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
-        warnings.warn(compatible(DataConversionWarning, message), stacklevel=stacklevel)
+        warn(compatible(DataConversionWarning, message))
     return classes, codes
 
 

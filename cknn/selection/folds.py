@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator, Sized
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+
+from cknn.exceptions import warn
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -62,7 +63,7 @@ def _stratified(codes: np.ndarray, n_folds: int) -> np.ndarray:
         )
     if sizes.min() < n_folds:
         message = f"The least populated class in y has only {sizes.min()} members, fewer than cv={n_folds}."
-        warnings.warn(message, stacklevel=5)
+        warn(message)
     rows = np.arange(len(codes))
     first_row = np.full(len(sizes), len(codes))
     np.minimum.at(first_row, codes, rows)

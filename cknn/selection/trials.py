@@ -42,7 +42,7 @@ class Task:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {self._table.shape}.")
         self.classes: np.ndarray | None = None
         if isinstance(final, KNeighborsClassifier):
-            self.classes, self.truth = read_labels(y, n_rows, stacklevel=4)
+            self.classes, self.truth = read_labels(y, n_rows)
             self.y = self.classes.take(self.truth)
         else:
             self.y = self.truth = read_targets(y, n_rows)
