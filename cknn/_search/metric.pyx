@@ -93,6 +93,8 @@ cdef class Metric:
     def _weigh(self, weights):
         if self.distance.p == INFINITY:
             weights = (weights > 0).astype(np.float64)
+        if self.distance.kind == HAMMING and weights.max() > 2.0**900:
+            weights = np.ldexp(weights, -100)  # Only their ratios matter, and their sum must be finite.
         with np.errstate(over="ignore", under="ignore"):
             self.scales = np.where(weights > 0, np.minimum(weights ** (1 / self.distance.p), DBL_MAX), 0)
             self.distance.total_weight = weights.sum()

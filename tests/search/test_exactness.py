@@ -177,3 +177,13 @@ def test_merged_lists_equal_one_sort(simd_level):
     assert_same((kept[:, :250], rows[:, :250]), oracle.least(distances[:, :250], 250))
     np.testing.assert_array_equal(np.take_along_axis(shuffled, columns[:, :250], axis=1), rows[:, :250])
     assert (rows[:, 250:] == -1).all()
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("exponent", [-1070, 1021])
+def test_hamming_weights_have_no_unit(algorithm, exponent, simd_level):
+    rows = np.random.default_rng(6).integers(0, 3, (320, 4)).astype(float)
+    weights = np.array([4.0, 5, 6, 7])
+    expected = oracle.least((rows[:20, None] != rows[20:]) @ weights / weights.sum(), 60)
+    metric = Metric("hamming", 4, weights=np.ldexp(weights, exponent))
+    assert_same(Index.build(rows[20:], metric, algorithm=algorithm).nearest(rows[:20], 60), expected)

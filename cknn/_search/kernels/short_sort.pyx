@@ -10,6 +10,7 @@ from libc.stdint cimport uint8_t
 from cknn._search.kernels.simd cimport (
     LANES,
     REAL_EPSILON,
+    REAL_MAX,
     lane_int,
     real,
     v_load,
@@ -51,11 +52,13 @@ cdef inline void sort_by_rank(
     cdef lane_int counts[LONGEST]
     cdef uint8_t taken[LONGEST]
     cdef Py_ssize_t item, place, n_tied = 0
+    cdef real key
     cdef double origin = min(distances[0], DBL_MAX)
     for item in range(n_vectors * LANES):
         old_distances[item] = distances[item]
         old_rows[item] = rows[item]
-        keys[item] = distances[item] - origin
+        key = distances[item] - origin
+        keys[item] = key if key < REAL_MAX else REAL_MAX  # a NaN would have no place
         taken[item] = 0
     count_at_least(keys, count, n_vectors, counts)
     for item in range(count):
