@@ -111,6 +111,7 @@ OP ivec b_largest(ivec a) {
 #define v_greatest TYPED(reduce_max)
 #define v_total TYPED(reduce_add)
 #define b_dot(sum, rows, query) fenced(_mm512_dpbusd_epi32(sum, rows, query))
+OP void store_low_bytes(uint8_t *to, ivec a) { _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(a)); }
 #define narrow_floats _mm256_loadu_ps
 OP __m256i narrow_bytes(const uint8_t *from) { return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)); }
 #define b_to_real(sums) BY_TYPE(_mm512_cvtepi32_ps, AS_REAL)(sums)
@@ -151,6 +152,10 @@ OP void v_store_first(real *to, vec a, int count) {
         return BY_TYPE(_mm256_cvtss_f32(op(a, _mm256_permute_ps(a, 0xb1))), _mm256_cvtsd_f64(a)); \
     }
 FOLD(v_least, v_min) FOLD(v_greatest, v_max) FOLD(v_total, v_add)
+OP void store_low_bytes(uint8_t *to, ivec a) {
+    a = _mm256_shuffle_epi8(a, b_splat(0x0c080400));
+    _mm_storel_epi64((__m128i *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)));
+}
 #define narrow_floats _mm_loadu_ps
 OP __m128i narrow_bytes(const uint8_t *from) { int32_t word; memcpy(&word, from, 4); return _mm_cvtepu8_epi32(_mm_cvtsi32_si128(word)); }
 /* Widening each pair of products would halve the speed, so a lane keeps two 16-bit sums, which may wrap. */
@@ -164,6 +169,7 @@ OP vec v_pool(vec a) {
     return v_add(a, TYPED(permute2f128)(a, a, 1));
 }
 #endif
+#define v_store_bytes(to, a) store_low_bytes(to, X86(cvttps_epi32)(a))
 #define v_load_floats(from) X86(cvtps_pd)(narrow_floats(from))
 #define v_load_bytes(from) X86(cvtepi32_pd)(narrow_bytes(from))
 OP ivec b_accumulate(ivec sum, ivec a) { return b_dot(sum, a, X86(set1_epi8)(1)); }
@@ -281,6 +287,7 @@ OP vec v_compress(vec a, unsigned mask) {
     EACH(i, LANES) kept[count_bits(mask & ((1u << i) - 1))] = lanes[i];
     return v_load(kept);
 }
+OP void v_store_bytes(uint8_t *to, vec a) { real lanes[LANES]; v_store(lanes, a); EACH(i, LANES) to[i] = (uint8_t)(int)lanes[i]; }
 OP vec v_load_floats(const float *from) { real lanes[LANES]; EACH(i, LANES) lanes[i] = from[i]; return v_load(lanes); }
 OP vec v_load_bytes(const uint8_t *from) { real lanes[LANES]; EACH(i, LANES) lanes[i] = from[i]; return v_load(lanes); }
 OP void v_store_first(real *to, vec a, int count) { real lanes[LANES]; v_store(lanes, a); EACH(i, count) to[i] = lanes[i]; }

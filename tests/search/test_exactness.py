@@ -11,7 +11,7 @@ from cknn._search import Index, Metric, merge_nearest, pairwise
 from cknn._search.levels import available_levels
 
 ALGORITHMS = ["kd_tree", "brute", "auto"]
-POWERS = [2, 1, np.inf, 3, 2.5, 0.5, 1.3, 11]
+POWERS = [2, 1, np.inf, 3, 2.5, 1.5, 3.5, 4, 5, 0.5, 1.3, 11]
 
 
 def make_metric(name, width, weighted, seed):
@@ -34,11 +34,11 @@ problems = st.fixed_dictionaries(
         "seed": st.integers(0, 10**6),
         "n_rows": st.sampled_from([1, 5, 33, 127, 129, 700, 2500, 4500]),
         "n_queries": st.sampled_from([1, 2, 13, 37]),
-        "width": st.sampled_from([1, 2, 3, 4, 7, 8, 9, 17, 35, 70]),
+        "width": st.sampled_from([1, 2, 3, 4, 7, 8, 9, 17, 35, 70, 101]),
         "dtype": st.sampled_from(["float32", "float64"]),
     }
 )
-metric_names = st.sampled_from([2, 2, 2, 1, *POWERS, "sqeuclidean", "cosine", "hamming"])
+metric_names = st.sampled_from([2, 2, 2, 2, 1, 1, *POWERS, "sqeuclidean", "cosine", "hamming"])
 neighbour_counts = st.sampled_from([1, 2, 5, 17, 60, 400])
 
 
@@ -101,7 +101,7 @@ def test_scale_neither_overflows_nor_underflows(algorithm, p, dtype, exponent, s
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
-@pytest.mark.parametrize("p", [2, 1, np.inf, 3])
+@pytest.mark.parametrize("p", [2, 1, np.inf, 3, 2.5, 2.3])
 @pytest.mark.parametrize("weights", [None, [1e-300] * 8, [1e300, 0] * 4])
 def test_values_at_the_ends_of_the_range(algorithm, p, weights, simd_level):
     rng = np.random.default_rng(3)

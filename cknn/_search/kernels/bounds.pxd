@@ -9,6 +9,7 @@
 #   term by less than REAL_MIN, which the gauge's floor covers.
 # - For other p, each logarithm and power of two is within 7e-6 in the exponent, rounding included. A term
 #   is then that of a gap off by 2e-5, and the sum and its root add 2e-5 / p. The stretch allows 5e-5 each.
+#   Whole and half powers are multiplied out, which errs by less.
 from libc.math cimport exp2, fabs, pow
 
 from cknn._search.kernels.shortlist cimport Gauge
@@ -23,6 +24,7 @@ from cknn._search.kernels.simd cimport (
     v_add,
     v_and,
     v_at_most,
+    v_div,
     v_fma,
     v_load,
     v_max,
@@ -33,6 +35,7 @@ from cknn._search.kernels.simd cimport (
     v_shift_down,
     v_shift_up,
     v_splat,
+    v_sqrt,
     v_sub,
     vec,
 )
@@ -46,6 +49,7 @@ cdef struct LaneMetric:
     Py_ssize_t width
     const real* scales  # NULL when unweighted
     real p
+    int halves  # 2 p, if that is a small whole number, and otherwise 0
     real line_error
     Gauge gauge  # without any query's slack
 
@@ -56,6 +60,7 @@ cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, re
     metric.width = width
     metric.scales = NULL
     metric.p = metric.line_error = 1
+    metric.halves = 0
     if distance.scales != NULL:
         for column in range(width):
             scales[column] = min(distance.scales[column], REAL_MAX) * (distance.scales[column] > REAL_MIN)
@@ -69,6 +74,8 @@ cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, re
     if distance.norm == POWERS:
         # A norm falls as p grows, so a larger p still bounds it. Beyond 1e20 nothing changes.
         metric.p = min(max(distance.p, 1e-3), 1e20)
+        if 1 < distance.p <= 5 and 2 * distance.p == <int>(2 * distance.p):
+            metric.halves = <int>(2 * distance.p)
         metric.line_error = 5e-5 + 4 * rounding
         metric.gauge.p = metric.p
         metric.gauge.stretch = exp2(5e-5 + (5e-5 + 2 * rounding) / metric.p)
@@ -115,6 +122,15 @@ cdef inline vec v_exp2(vec a) noexcept nogil:
     return v_mul(series, v_shift_up(v_add(exponent, v_splat(1 / REAL_EPSILON + EXPONENT_BIAS))))
 
 
+cdef inline vec by_multiplying(vec base, int halves) noexcept nogil:
+    """base ** (halves / 2), for 3 to 10 halves."""
+    cdef vec square = v_mul(base, base)
+    cdef vec power = base if halves < 4 else square if halves < 8 else v_mul(square, square)
+    if halves >= 4 and halves & 2:
+        power = v_mul(power, base)
+    return v_mul(power, v_sqrt(base)) if halves & 1 else power
+
+
 cdef inline vec v_presence(vec gap) noexcept nogil:
     """1 for an ordinary gap, falling to 0 as the gap does near the bottom of the range."""
     return v_min(v_mul(gap, v_splat(REAL_EPSILON / REAL_MIN)), v_splat(1))
@@ -142,6 +158,44 @@ cdef inline vec gaps(
     return v_mul(v_min(gap, v_splat(REAL_MAX)), v_splat(metric.scales[column]))
 
 
+cdef inline void log_norms(
+    bint multiplying,
+    const LaneMetric* metric,
+    const real* query,
+    const real* lows,
+    Py_ssize_t to_highs,
+    Py_ssize_t stride,
+    Py_ssize_t n_vectors,
+    vec* bounds,
+) noexcept nogil:
+    """Replace each lane's largest gap by the base-2 logarithm of the p-norm of its gaps.
+
+    Powers are taken of gap / largest gap, so that they stay in range for any p.
+    """
+    cdef vec sums[MOST_VECTORS]
+    cdef vec per_largest[MOST_VECTORS]
+    cdef Py_ssize_t column, vector
+    cdef vec gap, exponent, ratio
+    for vector in range(n_vectors):
+        if multiplying:
+            gap = v_min(v_max(bounds[vector], v_splat(REAL_MIN)), v_splat(REAL_MAX))
+            per_largest[vector] = v_div(v_splat(1), gap)
+        bounds[vector] = v_log2(bounds[vector])
+        sums[vector] = v_splat(0)
+    for column in range(metric.width):
+        for vector in range(n_vectors):
+            gap = gaps(POWERS, metric, query, lows + column * stride + vector * LANES, to_highs, column)
+            if multiplying:
+                ratio = v_min(v_mul(gap, per_largest[vector]), v_splat(1))
+                sums[vector] = v_add(sums[vector], by_multiplying(ratio, metric.halves))
+            else:
+                exponent = v_mul(v_sub(v_log2(gap), bounds[vector]), v_splat(metric.p))
+                exponent = v_min(v_max(exponent, v_splat(-60)), v_splat(0))
+                sums[vector] = v_fma(v_exp2(exponent), v_presence(gap), sums[vector])
+    for vector in range(n_vectors):
+        bounds[vector] = v_fma(v_log2(sums[vector]), v_splat(1 / metric.p), bounds[vector])
+
+
 cdef inline void lower_bounds(
     Norm norm,
     const LaneMetric* metric,
@@ -153,10 +207,9 @@ cdef inline void lower_bounds(
     vec* bounds,
 ) noexcept nogil:
     """Bounds to the boxes whose highs follow their lows by `to_highs`, or if that is 0, to points."""
-    cdef vec sums[MOST_VECTORS]
     cdef Py_ssize_t column, vector
     cdef const real* place
-    cdef vec gap, exponent
+    cdef vec gap
     for vector in range(n_vectors):
         bounds[vector] = v_splat(0)
     for column in range(metric.width):
@@ -170,21 +223,10 @@ cdef inline void lower_bounds(
             else:
                 bounds[vector] = v_max(bounds[vector], gap)
 
-    if norm == POWERS:
-        # Powers are taken of gap / largest gap, so that they stay in range for any p.
-        for vector in range(n_vectors):
-            bounds[vector] = v_log2(bounds[vector])
-            sums[vector] = v_splat(0)
-        for column in range(metric.width):
-            for vector in range(n_vectors):
-                place = lows + column * stride + vector * LANES
-                gap = gaps(norm, metric, query, place, to_highs, column)
-                exponent = v_mul(v_sub(v_log2(gap), bounds[vector]), v_splat(metric.p))
-                exponent = v_min(v_max(exponent, v_splat(-60)), v_splat(0))
-                sums[vector] = v_fma(v_exp2(exponent), v_presence(gap), sums[vector])
-        for vector in range(n_vectors):
-            bounds[vector] = v_fma(v_log2(sums[vector]), v_splat(1 / metric.p), bounds[vector])
-
+    if norm == POWERS and metric.halves:
+        log_norms(True, metric, query, lows, to_highs, stride, n_vectors, bounds)
+    elif norm == POWERS:
+        log_norms(False, metric, query, lows, to_highs, stride, n_vectors, bounds)
     for vector in range(n_vectors):
         bounds[vector] = v_min(bounds[vector], v_splat(REAL_MAX))
 

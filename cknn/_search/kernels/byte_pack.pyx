@@ -16,6 +16,7 @@ from cknn._search.kernels.codes cimport (
     groups_of,
     panel_size,
     project,
+    step_for,
 )
 from cknn._search.kernels.simd cimport ROW_BIAS, prefetch, real
 from cknn._search.matrix cimport read_point
@@ -70,16 +71,15 @@ cdef void centre_row(
 cdef inline void encode_row(
     const Distance* distance, real* coordinates, uint8_t* codes, real* step
 ) noexcept nogil:
-    """Write a row's three numbers, for `scaled_sums`. With a shared step, the first is the excess."""
+    """Write a row's numbers for `scaled_sums`. For squares the step is given; otherwise it is the excess."""
     cdef real* offset = step + PANEL_ROWS
     cdef real* error = offset + PANEL_ROWS
     cdef Coded coded
     if distance.norm == SQUARES:
-        encode(SQUARES, distance.point_width, coordinates, LARGEST_CODE, ROW_BIAS, codes, &coded)
-        step[0] = coded.step
+        encode(SQUARES, distance.point_width, coordinates, step[0], ROW_BIAS, codes, &coded)
         offset[0] = coded.coded_squares * (1 - float_rounding(distance)) - coded.error * coded.error
     else:
-        encode(distance.norm, distance.point_width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
+        encode(distance.norm, distance.point_width, coordinates, 1, LARGEST_CODE, codes, &coded)
         step[0] = coded.excess
         offset[0] = coded.code_sum if distance.norm == ABSOLUTES else 0
     error[0] = coded.error
@@ -99,6 +99,9 @@ cdef void write_rows(
     cdef uint32_t* groups = <uint32_t*>(panel + PANEL_HEADER_BYTES) + lane
     cdef const uint32_t* codes = <const uint32_t*>bench.codes
     cdef Py_ssize_t item, group, stride = bench.stride
+    if distance.norm == SQUARES:
+        for item in range(count):
+            steps[item] = step_for(bench.coordinates + item * stride, distance.point_width, LARGEST_CODE)
     for item in range(count):
         encode_row(distance, bench.coordinates + item * stride, bench.codes + item * stride, steps + item)
     for group in range(groups_of(distance)):

@@ -35,6 +35,7 @@ from cknn._search.kernels.codes cimport (
     groups_of,
     project,
     spans_of,
+    step_for,
 )
 from cknn._search.kernels.shortlist cimport Gauge, Shortlist, add
 from cknn._search.kernels.simd cimport (
@@ -143,14 +144,14 @@ cdef inline void prepare_scanner(
     scanner.caution = 1 if distance.norm == LARGEST else min(2.5 / sqrt(width), 1.0)
     scanner.cross = scanner.length_weight = 0
     if distance.norm != SQUARES:
-        encode(distance.norm, width, coordinates, LARGEST_CODE, LARGEST_CODE, codes, &coded)
+        encode(distance.norm, width, coordinates, 1, LARGEST_CODE, codes, &coded)
         probe.excess = coded.excess
         probe.minus_gain = -2 if distance.norm == ABSOLUTES else 1
         scanner.offset = coded.code_sum if distance.norm == ABSOLUTES else 0
         scanner.error = coded.error
         return
 
-    encode(SQUARES, width, coordinates, QUERY_CODE_LIMIT, 0, codes, &coded)
+    encode(SQUARES, width, coordinates, step_for(coordinates, width, QUERY_CODE_LIMIT), 0, codes, &coded)
     cancel_row_bias(probe, groups_of(distance))
     probe.minus_gain = -2 * coded.step
     scanner.offset = coded.coded_squares * (1 - rounding)

@@ -29,6 +29,7 @@ from cknn._search.kernels.simd cimport (
     v_splat,
     v_sqrt,
     v_store,
+    v_store_bytes,
     v_sub,
     v_total,
     vec,
@@ -85,7 +86,7 @@ cdef inline void centre_point(
     cdef const double* scales = coding.scales
     cdef Py_ssize_t column, vector, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
-    coordinates[vectors_for(width) * LANES] = 0  # the last column's neighbour, for `extent`
+    coordinates[vectors_for(width) * LANES] = 0  # the last column's neighbour, for `step_for`
     for column in range(width):
         # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
         coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
@@ -94,18 +95,18 @@ cdef inline void centre_point(
         v_store(place, v_min(v_max(v_load(place), v_splat(-1e15)), v_splat(1e15)))
 
 
-cdef inline real extent(const real* coordinates, Py_ssize_t n_vectors, bint by_pairs) noexcept nogil:
-    """The size of coordinate, or the mean size of two neighbours, that gets the largest code.
+cdef inline real step_for(const real* coordinates, Py_ssize_t width, int largest_code) noexcept nogil:
+    """For squares: the finest step whose codes fit. Below LARGEST_CODE, the limit is on the mean of a pair.
 
     A 16-bit sum takes 16 columns. Their codes are kept to a length of 1.99 largest codes, plus 2 from
     rounding, so by the Cauchy-Schwarz inequality a row's and a query's sum to under 255 * 128.
     """
     cdef vec largest = v_splat(1e-12), longest = v_splat(0), squares = longest, value, size
     cdef Py_ssize_t vector
-    for vector in range(n_vectors):
+    for vector in range(vectors_for(width)):
         value = v_load(coordinates + vector * LANES)
         size = v_abs(value)
-        if by_pairs:
+        if largest_code < LARGEST_CODE:
             size = v_mul(v_add(size, v_abs(v_load(coordinates + vector * LANES + 1))), v_splat(0.5))
         largest = v_max(largest, size)
         if SHORT_SUMS:
@@ -115,29 +116,26 @@ cdef inline real extent(const real* coordinates, Py_ssize_t n_vectors, bint by_p
                 squares = v_splat(0)
     if SHORT_SUMS:
         largest = v_max(largest, v_mul(v_sqrt(v_max(longest, v_pool(squares))), v_splat(1 / 1.99)))
-    return v_greatest(largest)
+    return v_greatest(largest) / largest_code
 
 
 cdef inline void encode(
-    Norm norm, Py_ssize_t width, real* coordinates, int largest_code, int bias, uint8_t* codes, Coded* coded
+    Norm norm, Py_ssize_t width, const real* coordinates, real step, int bias, uint8_t* codes, Coded* coded
 ) noexcept nogil:
-    """Write code + bias for each coordinate, in whole vectors. The coordinates are overwritten."""
-    cdef Py_ssize_t vector, column, n_vectors = vectors_for(width)
-    cdef real step = 1
-    if norm == SQUARES:
-        step = extent(coordinates, n_vectors, largest_code < LARGEST_CODE) / largest_code
+    """Write code + bias for each coordinate, in whole vectors. For other norms than squares, step is 1."""
+    cdef Py_ssize_t vector, n_vectors = vectors_for(width)
     cdef vec per_step = v_splat(1 / step)
     cdef vec errors = v_splat(0), code_sums = errors, squares = errors, code_squares = errors, excess = errors
     cdef vec value, code, error
     for vector in range(n_vectors):
         value = v_load(coordinates + vector * LANES)
         if norm != SQUARES:
-            code = v_min(v_max(value, v_splat(-largest_code)), v_splat(largest_code))
+            code = v_min(v_max(value, v_splat(-LARGEST_CODE)), v_splat(LARGEST_CODE))
             error = v_abs(v_sub(value, code))
             excess = v_add(excess, error) if norm == ABSOLUTES else v_max(excess, error)
             value = code
         code = v_round(v_mul(value, per_step))
-        v_store(coordinates + vector * LANES, code)
+        v_store_bytes(codes + vector * LANES, v_add(code, v_splat(bias)))
         error = v_fma(code, v_splat(-step), value)
         code_sums = v_add(code_sums, code)
         if norm == SQUARES:
@@ -146,8 +144,6 @@ cdef inline void encode(
             code_squares = v_fma(code, code, code_squares)
         else:
             errors = v_add(errors, v_abs(error)) if norm == ABSOLUTES else v_max(errors, v_abs(error))
-    for column in range(n_vectors * LANES):
-        codes[column] = <int>coordinates[column] + bias
 
     coded.step = step
     coded.code_sum = v_total(code_sums) + bias * ((width + 3) & ~3)

@@ -32,6 +32,7 @@ cdef extern from "simd.h" nogil:
     vec v_load_floats(const float* source)  # for double lanes only, as is the next
     vec v_load_bytes(const uint8_t* source)
     void v_store(real* target, vec a)
+    void v_store_bytes(uint8_t* target, vec a)  # for float lanes only: whole numbers, modulo 256
     void v_store_first(real* target, vec a, int count)
     vec v_splat(real value)
     vec v_numbers(lane_int first)  # the bit patterns of first, first + 1, ...

@@ -238,7 +238,7 @@ cdef inline int walk(Norm norm, Party* party, Py_ssize_t width, bint weighted) e
     cdef LaneMetric metric
     metric.width = width
     metric.scales = party.metric.scales if weighted else NULL
-    metric.p = party.metric.p
+    metric.p, metric.halves = party.metric.p, party.metric.halves
     for item in range(party.size):
         walker = walking[item] = entering[item] = party.walkers[item]
         walker.node = <const Node*>tree.root
