@@ -98,8 +98,8 @@ cdef inline void centre_point(
 cdef inline real step_for(const real* coordinates, Py_ssize_t width, int largest_code) noexcept nogil:
     """For squares: the finest step whose codes fit. Below LARGEST_CODE, the limit is on the mean of a pair.
 
-    A 16-bit sum takes 16 columns. Their codes are kept to a length of 1.99 largest codes, plus 2 from
-    rounding, so by the Cauchy-Schwarz inequality a row's and a query's sum to under 255 * 128.
+    With SHORT_SUMS, 16 columns share a 16-bit sum. Their codes are kept to a length of 1.99 largest codes,
+    plus 2 from rounding, so by the Cauchy-Schwarz inequality their products sum to under 255 * 128.
     """
     cdef vec largest = v_splat(1e-12), longest = v_splat(0), squares = longest, value, size
     cdef Py_ssize_t vector
