@@ -97,7 +97,12 @@ def _rows_verified(trial: Trial, error: float, k: int) -> np.ndarray:
     """For each trial query, how many rows lie within the byte filter's error of the k-th distance."""
     reach = trial.kth_distances + 2 * error
     by_dimension = k * np.where(trial.kth_distances > 0, reach / trial.kth_distances, 1) ** trial.dimension
-    return np.fmax(by_dimension, trial.growth * (trial.sample_distances <= reach[:, None]).sum(axis=1))
+    by_count = trial.growth * (trial.sample_distances <= reach[:, None]).sum(axis=1)
+    # A tie that fills a probe's list runs well past it.
+    by_count[trial.sample_distances[:, -1] == trial.sample_distances[:, 1]] *= 8
+    # Where only some rows repeat, they are few and common enough for the scan to measure them once.
+    is_common_row = (trial.sample_distances[:, -1] == 0) & (trial.kth_distances > 0).any()
+    return np.where(is_common_row, k, np.fmax(by_dimension, by_count))
 
 
 def _plain_scan_nanoseconds(
@@ -122,19 +127,35 @@ def _try_tree(builder: Builder, table: Table, k: int) -> Trial:
     searcher = Searcher((tree,))
     growth = n_rows / len(sample)
     sample_k = max(round(k / growth), 1)
-    work = searcher.work_of(queries, sample_k)
     distances = searcher.nearest(queries, max(sample_k, PROBED_NEIGHBOURS))[0]
     if builder.metric.kind in ("sqeuclidean", "cosine"):
         distances = np.sqrt(distances * (2 if builder.metric.kind == "cosine" else 1))
 
-    # In D dimensions the j-th distance grows as j^(1/D): the maximum-likelihood estimate of D.
-    with np.errstate(all="ignore"):
-        gaps = np.log(distances[:, -1:] / distances[:, :-1])
-    dimension = min(1 / max(float(np.fmin(gaps, 3).mean()), 0.01), width)
+    # A query that is a copy of enough rows only walks down to their leaf. The others must search.
+    searching = _searching_probes(distances, sample_k)
+    dimension = _dimension(distances[searching], width)
+    work = (1 - searching.mean()) * (12 * width + 300)
+    if searching.any():
+        scale = growth ** min(dimension / 18, 1) * (k / sample_k) ** (0.4 * max(1 - dimension / 18, 0))
+        work += searching.mean() * scale * searcher.work_of(queries[searching], sample_k)
     shrinkage = (k / sample_k / growth) ** (1 / dimension)
-    work *= growth ** min(dimension / 18, 1) * (k / sample_k) ** (0.4 * max(1 - dimension / 18, 0))
     lane_bytes = tree.columns.itemsize
     per_work = (0.2 + 0.15 * lane_bytes) * (3 if builder.metric.norm == "powers" else 1)
     return Trial(
         work * per_work, dimension, distances[:, sample_k - 1] * shrinkage, distances, growth, lane_bytes
     )
+
+
+def _searching_probes(distances: np.ndarray, k: int) -> np.ndarray:
+    """Which probes would not find their k neighbours among copies of themselves, in the whole table."""
+    searching = distances[:, k - 1] > 0
+    have_a_few = ~searching & (distances[:, -1] > 0)
+    # Where most rows have a few copies in the sample, those that have none there were only unlucky.
+    return searching & (2 * have_a_few.sum() <= len(distances))
+
+
+@np.errstate(all="ignore")
+def _dimension(distances: np.ndarray, width: int) -> float:
+    """In D dimensions the j-th distance grows as j^(1/D): the maximum-likelihood estimate of D."""
+    gaps = np.fmin(np.log(distances[:, -1:] / distances[:, :-1]), 3)
+    return min(1 / max(float(gaps.mean()), 0.01), width) if gaps.size else 1

@@ -50,6 +50,8 @@ def test_one_value_that_needs_a_wider_type_is_kept(algorithm, misfit, simd_level
         (lambda rng: rng.normal(size=(30_000, 40)), "brute"),
         (lambda rng: rng.normal(size=(30_000, 20)) * np.r_[1e6, 1e6, np.ones(18)], "kd_tree"),
         (lambda rng: np.tile(rng.normal(size=(50, 30)), (600, 1)), "kd_tree"),
+        (lambda rng: rng.random((3000, 13))[rng.integers(3000, size=200_000)], "kd_tree"),
+        (lambda rng: rng.random((40, 188))[rng.integers(40, size=4000)], "kd_tree"),
     ],
 )
 def test_auto_judges_by_the_data_and_not_the_width(make, expected):
