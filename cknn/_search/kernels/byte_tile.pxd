@@ -151,9 +151,10 @@ cdef inline void prepare_scanner(
         scanner.error = coded.error
         return
 
-    encode(SQUARES, width, coordinates, step_for(coordinates, width, QUERY_CODE_LIMIT), 0, codes, &coded)
+    cdef real step = step_for(coordinates, width, QUERY_CODE_LIMIT)
+    encode(SQUARES, width, coordinates, step, 0, codes, &coded)
     cancel_row_bias(probe, groups_of(distance))
-    probe.minus_gain = -2 * coded.step
+    probe.minus_gain = -2 * step
     scanner.offset = coded.coded_squares * (1 - rounding)
     scanner.error = coded.error
     # Each coordinate of a sketch errs by under `rounding` times the point's length, and a row within

@@ -49,7 +49,6 @@ cdef enum:
 
 
 cdef struct Coded:
-    double step
     double error
     double excess
     double code_sum  # with the bias, over whole groups of four
@@ -145,12 +144,11 @@ cdef inline void encode(
         else:
             errors = v_add(errors, v_abs(error)) if norm == ABSOLUTES else v_max(errors, v_abs(error))
 
-    coded.step = step
     coded.code_sum = v_total(code_sums) + bias * ((width + 3) & ~3)
     coded.error = v_greatest(errors) if norm == LARGEST else v_total(errors)
     if norm == SQUARES:
         coded.squares = v_total(squares)
-        coded.coded_squares = v_total(code_squares) * coded.step * coded.step
+        coded.coded_squares = <double>v_total(code_squares) * step * step
         coded.error = sqrtf(max(coded.error, coded.coded_squares / (LENGTH_PER_ERROR * LENGTH_PER_ERROR)))
         # Rounding to float moved the point by under 2^-24 of its length, or 2^-16 of this error.
         coded.error *= 1.001
