@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from vote_oracle import REGRESSOR_OPTIONS, VOTE_OPTIONS, classify, describe, regress, tie_heavy
 
 from cknn import KNeighborsClassifier, KNeighborsRegressor
+from cknn.neighbors.regression_scores import neg_root_mean_squared_error
 from cknn.neighbors.vote import Output, Vote
 from cknn.neighbors.voters import Voters
 
@@ -206,3 +207,9 @@ def test_r2_does_not_depend_on_the_unit(exponent):
     assert KNeighborsRegressor().fit(X, scaled).score(X, scaled) == KNeighborsRegressor().fit(X, y).score(
         X, y
     )
+
+
+@pytest.mark.parametrize("exponent", [-700, 0, 700])
+def test_the_root_mean_squared_error_keeps_its_unit(exponent):
+    errors = np.ldexp([1.0, 7.0], exponent)
+    assert neg_root_mean_squared_error(errors, np.zeros(2)) == -np.ldexp(5.0, exponent)
