@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
-from vote_oracle import by_rank, classify, regress, tie_heavy
+from vote_oracle import by_rank, tie_heavy
 
 import cknn
 from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
@@ -152,30 +152,6 @@ def test_what_a_file_cannot_hold_is_sent_to_pickle(model, tmp_path):
         model.save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
     assert_same_answers(pickle.loads(pickle.dumps(model)), model)
-
-
-def test_files_of_format_version_1_still_open(simd_level):
-    rows = np.column_stack((np.arange(12) % 5, np.arange(12) // 2 / 4))
-    queries, weights = rows[::3] + 0.25, np.arange(12) % 3
-
-    classifier = cknn.load(SAVED / "classifier-1.cknn")
-    labels = np.array(["ham", "spam", "spam", "eggs"] * 3, object)
-    expected = classify(rows, labels, queries, 3, weights, "distance", {"ham": 2.5}, "nearest", True)
-    assert_array_equal(classifier.predict(queries), expected[0], strict=True)
-    np.testing.assert_allclose(classifier.predict_proba(queries), expected[1])
-
-    regressor = cknn.load(SAVED / "regressor-1.cknn")
-    np.testing.assert_allclose(regressor.predict(queries), regress(rows, rows**2, queries, 4, weights)[0])
-
-    neighbours = cknn.load(SAVED / "neighbors-1.cknn")
-    assert (neighbours.p, neighbours.radius, neighbours.feature_names_in_.tolist()) == (
-        np.inf,
-        0.5,
-        ["a", "b"],
-    )
-    assert_array_equal(
-        neighbours.kneighbors()[1], NearestNeighbors(n_neighbors=2, p=np.inf).fit(rows).kneighbors()[1]
-    )
 
 
 def test_a_seeded_fuzz_of_damaged_bytes_gives_only_clear_errors(tmp_path):

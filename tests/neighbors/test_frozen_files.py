@@ -1,0 +1,77 @@
+"""What released versions wrote must open, whole. The files in saved/ are never written again."""
+
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import oracle
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from vote_oracle import classify, regress
+
+import cknn
+
+SAVED = Path(__file__).parent / "saved"
+ROWS = np.column_stack((np.arange(12) % 5, np.arange(12) // 2 / 4))
+LABELS = np.array(["ham", "spam", "spam", "eggs"] * 3, object)
+QUERIES, WEIGHTS = ROWS[::3] + 0.25, np.arange(12) % 3
+READERS = {"cknn": cknn.load, "pickle": lambda path: pickle.loads(path.read_bytes()), "joblib": joblib.load}
+
+every_format = pytest.mark.parametrize("suffix", READERS)
+both_pickles = pytest.mark.parametrize("suffix", ["pickle", "joblib"])
+
+
+def thawed(name, suffix="cknn"):
+    return READERS[suffix](SAVED / f"{name}-1.{suffix}")
+
+
+@every_format
+def test_a_classifier(suffix, simd_level):
+    model = thawed("classifier", suffix)
+    expected = classify(ROWS, LABELS, QUERIES, 3, WEIGHTS, "distance", {"ham": 2.5}, "nearest", True)
+    assert_array_equal(model.predict(QUERIES), expected[0], strict=True)
+    assert_allclose(model.predict_proba(QUERIES), expected[1])
+
+
+@every_format
+def test_a_regressor(suffix):
+    expected = regress(ROWS, ROWS**2, QUERIES, 4, WEIGHTS)[0]
+    assert_allclose(thawed("regressor", suffix).predict(QUERIES), expected)
+
+
+@every_format
+def test_a_neighbour_search(suffix):
+    model = thawed("neighbors", suffix)
+    assert (model.p, model.radius, model.feature_names_in_.tolist()) == (np.inf, 0.5, ["a", "b"])
+    to_others = oracle.distance_matrix(ROWS, ROWS, np.inf) + np.diag([np.inf] * 12)
+    assert_array_equal(model.kneighbors(), oracle.least(to_others, 2))
+
+
+@both_pickles
+@pytest.mark.parametrize(
+    ("name", "p", "w"), [("vectorized", 1, [2, 2]), ("compiled", 1, [2, 2]), ("mahalanobis", 2, [4, 1])]
+)
+def test_a_model_with_another_distance(name, p, w, suffix):
+    assert_allclose(thawed(name, suffix).kneighbors(QUERIES), oracle.nearest(ROWS, QUERIES, 2, p, w))
+
+
+@both_pickles
+def test_a_confusion_matrix_keeps_its_order_and_grows(suffix):
+    matrix = thawed("confusion", suffix).update(["bacon"], ["spam"])
+    assert matrix.labels.tolist() == ["spam", "bacon", "eggs", "ham"]
+    assert matrix.counts.tolist() == [[3, 0, 0, 3], [1, 0, 0, 0], [3, 0, 0, 0], [0, 0, 3, 0]]
+
+
+@both_pickles
+def test_a_choice_of_k(suffix):
+    found = thawed("selection", suffix)
+    expected = cknn.select_k(cknn.KNeighborsClassifier(), ROWS, LABELS, ks=[1, 3], cv=3)
+    assert_array_equal(found.scores, expected.scores)
+    assert_array_equal(found.best_estimator.predict(QUERIES), expected.best_estimator.predict(QUERIES))
+
+
+@both_pickles
+def test_an_estimator_for_dask(suffix):
+    pytest.importorskip("distributed")
+    assert repr(thawed("dask", suffix)) == "DaskKNeighborsClassifier(n_neighbors=3)"
