@@ -90,6 +90,13 @@ def family_of(classes: np.ndarray) -> str:
     return _FAMILY_OF_KIND.get(classes.dtype.kind, "number")
 
 
+def quoted(label: Any) -> str:
+    """A label as a message shows it: 'UA' or 3, without the name of its NumPy type."""
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        return repr(str(label))
+    return repr(label.item() if isinstance(label, np.generic) else label)
+
+
 def plain_array(y: Any) -> Any:
     """The NumPy array in a pandas or polars column that is plain or short; otherwise `y` itself.
 

@@ -8,16 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_float64, as_reals, as_weights, check_finite
 from cknn.exceptions import warn
-from cknn.metrics._arguments import (
-    check_number,
-    check_option,
-    check_total_weight,
-    locate_labels,
-    locate_pos_label,
-    refuse_lengths,
-)
+from cknn.metrics._arguments import check_total_weight, locate_labels, locate_pos_label, refuse_lengths
 from cknn.metrics._binary import (
     NAMES,
     Truth,

@@ -1,7 +1,6 @@
 """Checks on the arguments that several scores share."""
 
 import math
-from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,21 +9,6 @@ from cknn._inputs.labels import encode_labels, merge_classes
 
 NO_WEIGHT = "Sample weights must contain at least one non-zero number, but sample_weight is all zeros."
 TOO_MUCH_WEIGHT = "The sum of sample_weight is too large for float64: scale the weights down."
-
-
-def check_option(name: str, value: Any, options: tuple) -> None:
-    if not (value is None or isinstance(value, str)) or value not in options:
-        raise ValueError(f"{name} must be one of {options}, got {value!r}.")
-
-
-def check_flag(name: str, value: Any) -> None:
-    if value is not True and value is not False and not isinstance(value, np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}.")
-
-
-def check_number(name: str, value: Any, least: float, greatest: float = math.inf) -> None:
-    if not (isinstance(value, (float, int, Real)) and least <= value <= greatest):  # type: ignore[operator]
-        raise ValueError(f"{name} must be a number from {least} to {greatest}, got {value!r}.")
 
 
 def check_total_weight(total: float) -> None:

@@ -10,16 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals, check_finite
 from cknn.exceptions import warn
-from cknn.metrics._arguments import (
-    check_number,
-    check_option,
-    check_total_weight,
-    locate_labels,
-    read_label_list,
-    refuse_empty,
-)
+from cknn.metrics._arguments import check_total_weight, locate_labels, read_label_list, refuse_empty
 from cknn.metrics._pairs import NAMES, check_matrix_size, is_one_boolean, matrix_of
 from cknn.metrics._report import Report, class_names, html_table
 from cknn.metrics._tally import Tally

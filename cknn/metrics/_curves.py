@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.options import check_flag
 from cknn.exceptions import warn
-from cknn.metrics._arguments import (
-    check_flag,
-)
 from cknn.metrics._binary import (
     as_floats,
     as_given,

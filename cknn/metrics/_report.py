@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.options import check_flag
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_flag
 from cknn.metrics._formulas import total
 from cknn.metrics._pairs import tally_of
 from cknn.metrics._tally import ALL_SCORES, Tally

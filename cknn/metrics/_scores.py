@@ -8,16 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cknn._inputs.labels import plain_array
+from cknn._inputs.options import check_flag, check_number, check_option
 from cknn._inputs.vectors import as_weights
 from cknn.exceptions import warn
-from cknn.metrics._arguments import (
-    check_flag,
-    check_number,
-    check_option,
-    check_total_weight,
-    locate_labels,
-    refuse_empty,
-)
+from cknn.metrics._arguments import check_total_weight, locate_labels, refuse_empty
 from cknn.metrics._formulas import divide, kappa, matthews, mean, total
 from cknn.metrics._pairs import count_directly, encode_pair, tally_of
 from cknn.metrics._tally import ALL_SCORES

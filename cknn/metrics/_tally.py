@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cknn._inputs.options import check_option
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_option, locate_labels, locate_pos_label
+from cknn.metrics._arguments import locate_labels, locate_pos_label
 from cknn.metrics._formulas import divide, mean, total
 from cknn.metrics._warnings import warn_undefined
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals
-from cknn.metrics._arguments import check_number, check_option
 from cknn.metrics._binary import Origin, as_floats, positive_rows, rank
 from cknn.metrics._ranking import Ranking
 from cknn.metrics._walk import falling_counts, rising_counts

@@ -4,7 +4,7 @@ from label_kinds import KINDS, plain
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.labels import encode_labels, merge_classes, quoted
 from cknn._inputs.vectors import as_reals, as_weights
 
 
@@ -189,3 +189,9 @@ def test_128_bit_integers_are_real_numbers(values):
 def test_what_is_no_sequence_is_refused_by_its_type(y):
     with pytest.raises(ValueError, match=f"got {type(y).__name__}"):
         encode_labels(y)
+
+
+def test_messages_quote_labels_without_their_numpy_type():
+    labels = [np.str_("UA"), np.int64(3), np.True_, np.float32(2), np.datetime64("2020-01-02", "ns"), "a "]
+    shown = ["'UA'", "3", "True", "2.0", "'2020-01-02T00:00:00.000000000'", "'a '"]
+    assert list(map(quoted, labels)) == shown
