@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 import pickle
 import time
@@ -8,12 +9,14 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
 from cknn import KNeighborsClassifier  # noqa: E402
 from cknn.distances import vectorized  # noqa: E402
 from cknn.distributed import DaskKNeighborsClassifier, confusion  # noqa: E402
+from cknn.distributed.evaluation import without_losing_workers  # noqa: E402
 from cknn.distributed.shards import Shard  # noqa: E402
 from cknn.metrics import ConfusionMatrix  # noqa: E402
 
@@ -43,7 +46,7 @@ def client():
 
 @pytest.fixture
 def no_cluster():
-    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+    with dask.config.set(scheduler="synchronous"):
         yield
 
 
@@ -206,16 +209,99 @@ def test_confusion_equals_one_count_however_the_labels_are_partitioned(client, w
         confusion(spread(Y), spread(Y[1:], 128))
 
 
-def test_a_killed_workers_shards_are_rebuilt(client):
-    psutil = pytest.importorskip("psutil")
-    model = DaskKNeighborsClassifier(include_ties=True).fit(spread(X, 30), spread(Y, 30))
-    n_shards = client.run(lambda dask_worker: sum(isinstance(v, Shard) for v in dask_worker.data.values()))
-    victim = max(n_shards, key=n_shards.get)
-    assert n_shards[victim] > 0
-    psutil.Process(client.run(os.getpid)[victim]).kill()
+def kill(client, victim):
+    pytest.importorskip("psutil").Process(client.run(os.getpid)[victim]).kill()
     # A query sent before the scheduler notices is answered too, but only after Dask's connection timeout.
     deadline = time.monotonic() + 10
     while victim in client.nthreads() and time.monotonic() < deadline:
         time.sleep(0.05)
+    client.wait_for_workers(2, timeout=60)
+
+
+def test_a_killed_workers_shards_are_rebuilt(client):
+    model = DaskKNeighborsClassifier(include_ties=True).fit(spread(X, 30), spread(Y, 30))
+    n_shards = client.run(lambda dask_worker: sum(isinstance(v, Shard) for v in dask_worker.data.values()))
+    victim = max(n_shards, key=n_shards.get)
+    assert n_shards[victim] > 0
+    kill(client, victim)
     expected = KNeighborsClassifier(include_ties=True).fit(X, Y)
     assert_array_equal(model.predict_proba(QUERIES), expected.predict_proba(QUERIES))
+
+
+def _in_random_order(rows):
+    return rows.sample(frac=1)
+
+
+REORDERINGS = {
+    "merge": lambda F: F.merge(F[["n"]].assign(extra=1), on="n", broadcast=False),
+    "set_index": lambda F: F.set_index("group"),
+    "sort_values": lambda F: F.sort_values("group"),
+    "shuffle": lambda F: F.shuffle("group"),
+    "shuffle by tasks": lambda F: F.shuffle("group", shuffle_method="tasks"),
+    "sample": lambda F: F.sample(frac=0.8),
+    "own sample": lambda F: F.map_partitions(_in_random_order),
+}
+
+
+def scheduled_by(scheduler, client):
+    if scheduler == "cluster":
+        return dask.config.set(scheduler=client)
+    return dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": "disk"})
+
+
+def labelled_frame():
+    """Rows whose label and weight follow from x, so that any mismatch shows."""
+    n = np.random.default_rng(0).permutation(600)
+    frame = pytest.importorskip("pandas").DataFrame({"n": n, "group": n % 7, "x": n % 4, "y": n % 4})
+    return pytest.importorskip("dask.dataframe").from_pandas(frame.assign(w=1.0 * (n % 4 > 0)), npartitions=3)
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+@pytest.mark.parametrize("reorder", REORDERINGS)
+def test_columns_of_a_reordered_frame_stay_row_for_row(client, scheduler, reorder):
+    with scheduled_by(scheduler, client):
+        F = REORDERINGS[reorder](labelled_frame())
+        model = DaskKNeighborsClassifier().fit(F[["x"]], F.y, F.w)
+        queries = pytest.importorskip("pandas").DataFrame({"x": range(4)})
+        assert_array_equal(model.predict_proba(queries), np.eye(4)[[1, 1, 2, 3]])
+        assert model.score(F[["x"]], F.y, F.w) == 1
+        assert confusion(F.y.clip(1, 3), model.predict(F[["x"]])).accuracy() == 1
+        assert confusion(F.x, F.y).accuracy() == 1
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+@pytest.mark.parametrize("reorder", REORDERINGS)
+def test_arrays_of_a_reordered_frame_stay_row_for_row_or_are_refused(client, scheduler, reorder):
+    with scheduled_by(scheduler, client):
+        F = REORDERINGS[reorder](labelled_frame())
+        if "sample" not in reorder:
+            for y in (F.y.values, F.y, np.zeros(600)):
+                with pytest.raises(ValueError, match=r"X and y cannot be matched.*persist"):
+                    DaskKNeighborsClassifier().fit(F[["x"]].values, y)
+            with pytest.raises(ValueError, match="y_true and y_pred cannot be matched"):
+                confusion(F.x.values, F.y.values)
+            F = F.persist()
+        rows = F[["x"]].to_dask_array(lengths=True)
+        assert DaskKNeighborsClassifier().fit(rows, F.y.values).score(rows, F.y) == 1
+
+
+@pytest.mark.parametrize("changing", ["X", "y", "sample_weight"])
+def test_partitions_that_come_back_in_another_order_are_refused(client, changing):
+    given = {"X": X, "y": Y, "sample_weight": SAMPLE_WEIGHT}
+    given = {name: da.from_array(array, chunks=(75, 2)[: array.ndim]) for name, array in given.items()}
+    given[changing] = given[changing].map_blocks(lambda part: np.random.default_rng().permutation(part))
+    model = DaskKNeighborsClassifier().fit(**given)
+    training = model._model.training
+    lost = (training.shards if changing == "X" else training.columns)[0]
+    kill(client, client.who_has()[lost.key][0])
+    with pytest.raises(RuntimeError, match=f"partition of {changing} was lost.*Fit again"):
+        model.predict(QUERIES)
+
+
+def test_an_evaluation_that_loses_a_worker_starts_again(client, monkeypatch):
+    seen = iter([{"a": 1, "b": 1}, {"a": 1}, {"a": 1}, {"a": 1, "c": 1}])
+    monkeypatch.setattr(client, "nthreads", seen.__next__)
+    assert without_losing_workers(itertools.count(1).__next__) == 2
+    monkeypatch.setattr(client, "nthreads", lambda: {object(): 1})
+    with pytest.raises(RuntimeError, match="Workers were lost"):
+        without_losing_workers(list)

@@ -17,7 +17,7 @@ from dask.delayed import Delayed, delayed
 from cknn._inputs.tables import FeatureNames, as_feature_names, as_table, check_columns
 from cknn._threads import thread_count
 from cknn.distances.resolve import resolve_metric
-from cknn.distributed.partitions import KeepAlive, known_lengths, map_partitions
+from cknn.distributed.partitions import KeepAlive, known_lengths, map_partitions, split
 from cknn.distributed.querying import nearest, predicted
 from cknn.distributed.scores import confusion
 from cknn.distributed.shards import Queries, own_rows, read_queries
@@ -80,6 +80,7 @@ class DaskKNeighborsClassifier(Estimator):
         """Index each partition of X where it is, and wait until that is done.
 
         Rows are matched by position, so `y` and `sample_weight` may be partitioned differently.
+        Columns of one frame are read from one evaluation of that frame.
         """
         check_search(self.algorithm, self.leaf_size, self.n_neighbors)
         check_vote(self.weights, self.tie_break, self.include_ties)
@@ -205,15 +206,16 @@ def _checked_k(k: Any, training: Training, X: Any) -> int:
 
 
 def _training_blocks(training: Training, block_size: int) -> Iterator[tuple[Delayed, float, str]]:
-    for shard, (first_row, end_row) in zip(training.shards, pairwise(training.bounds), strict=True):
+    ranges = pairwise(training.bounds)
+    for shard, columns, (first_row, end_row) in zip(training.shards, training.columns, ranges, strict=True):
         for start in range(0, end_row - first_row, block_size):
             stop = min(start + block_size, end_row - first_row)
-            yield delayed(own_rows)(shard, first_row, start, stop), stop - start, _note(first_row + start)
+            yield delayed(own_rows)(shard, columns, start, stop), stop - start, _note(first_row + start)
 
 
 def _partition_blocks(X: Any) -> Iterator[tuple[Delayed, float, str]]:
     lengths = known_lengths(X)
-    for number, queries in enumerate(map_partitions(read_queries, X, "X")):
+    for number, queries in enumerate(map_partitions(read_queries, split(X, "X"), "X")):
         note = f"Queries are counted within partition {number} of X."
         yield queries, lengths[number] if lengths else math.nan, note
 

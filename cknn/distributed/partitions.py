@@ -12,6 +12,8 @@ import dask
 import dask.array as da
 from dask.delayed import Delayed, delayed
 
+from cknn.distributed.evaluation import shareable
+
 # The most results that one task combines, which bounds its memory.
 FAN_IN = 8
 
@@ -34,16 +36,19 @@ class KeepAlive:
 
 
 def split(collection: Any, name: str) -> list[Delayed]:
-    """Partitions of whole rows, in order. Anything held in memory is one partition."""
+    """Partitions of whole rows, in order. Anything held in memory is one partition.
+
+    The graph is not optimised, as that would give each column of a frame its own evaluation of the frame.
+    """
     if isinstance(collection, da.Array):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        return list(whole_rows.to_delayed().ravel())
+        return shareable(list(whole_rows.to_delayed(optimize_graph=False).ravel()))
     if not hasattr(collection, "__len__"):
         raise TypeError(
             f"{name} must be an array or a series with a value for each row, got {collection!r:.60}."
         )
     if hasattr(collection, "to_delayed"):
-        return collection.to_delayed()
+        return collection.to_delayed(optimize_graph=False)
     return [delayed(collection, traverse=False)]
 
 
@@ -56,11 +61,11 @@ def known_lengths(collection: Any) -> list[int] | None:
     return None
 
 
-def map_partitions(function: Callable[[Any], Any], collection: Any, name: str) -> list[Delayed]:
+def map_partitions(function: Callable[[Any], Any], parts: Sequence[Delayed], name: str) -> list[Delayed]:
     """`function` of each partition. An error says which partition its row numbers refer to."""
     return [
         delayed(call_with_note)(function, part, f"Rows are counted within partition {number} of {name}.")
-        for number, part in enumerate(split(collection, name))
+        for number, part in enumerate(parts)
     ]
 
 

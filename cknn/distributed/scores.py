@@ -7,8 +7,9 @@ from functools import partial, reduce
 from typing import Any
 
 import dask
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
+from cknn.distributed.evaluation import check_shuffled_together, without_losing_workers
 from cknn.distributed.partitions import bounds_of, call_with_note, cut, known_lengths, reduce_in_groups, split
 from cknn.metrics import ConfusionMatrix
 
@@ -16,7 +17,8 @@ from cknn.metrics import ConfusionMatrix
 def confusion(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> ConfusionMatrix:
     """The confusion matrix of two Dask arrays or series. Only counts reach the client.
 
-    Rows are matched by position, so the collections may be partitioned differently.
+    Rows are matched by position, so the collections may be partitioned differently. Columns of one
+    frame, and predictions made from it, are read from one evaluation of that frame.
 
     Examples
     --------
@@ -28,11 +30,17 @@ def confusion(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Confusi
     given = {"y_true": y_true, "y_pred": y_pred}
     if sample_weight is not None:
         given["sample_weight"] = sample_weight
-    columns = [split(column, name) for name, column in given.items()]
-    lengths: Any = [known_lengths(column) for column in given.values()]
+    parts = {name: split(column, name) for name, column in given.items()}
+    check_shuffled_together(parts)
+    lengths = [known_lengths(column) for column in given.values()]
+    return without_losing_workers(partial(_count_all, parts, lengths))
+
+
+def _count_all(given: dict[str, list[Delayed]], lengths: Any) -> ConfusionMatrix:
+    columns = list(given.values())
     if None in lengths:
         # Kept on the workers, so that finding the lengths does not cost a second prediction.
-        columns = dask.persist(*columns)
+        columns = dask.persist(*([delayed(_keep)(part) for part in parts] for parts in columns))
         lengths = dask.compute(*([delayed(len)(part) for part in parts] for parts in columns))
     totals = dict(zip(given, map(sum, lengths), strict=True))
     if len(set(totals.values())) > 1:
@@ -47,6 +55,11 @@ def confusion(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Confusi
         for start, pieces in zip(bounds[:-1], ranges, strict=True)
     ]
     return reduce_in_groups(partial(reduce, operator.add), matrices).compute()
+
+
+def _keep(part: Any) -> Any:
+    """The partition under a new key, so that a second attempt finds nothing of the first."""
+    return part
 
 
 def _count(columns: list) -> ConfusionMatrix:

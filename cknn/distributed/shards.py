@@ -12,10 +12,13 @@ import numpy as np
 
 from cknn._inputs.tables import as_table
 from cknn._search import merge_nearest
+from cknn.distributed.evaluation import check_unchanged, checksum
 from cknn.neighbors.fitted import Fitted
 
 # Candidates, one line a query: distances, rows, class codes, and sample weights or None. `Vote` counts these.
 Page = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
+
+_ROWS_A_CHECKSUM_STEP = 4096
 
 
 class Shard:
@@ -25,6 +28,10 @@ class Shard:
         table, _ = as_table(rows)
         self.settings = settings
         self.index = Fitted.build(table, None, None, settings | {"n_jobs": 1}).index
+        self.checksum = checksum(
+            self.index.rows(start, min(start + _ROWS_A_CHECKSUM_STEP, len(table)))
+            for start in range(0, len(table), _ROWS_A_CHECKSUM_STEP)
+        )
         # An index takes up to twice its rows, counted as at least float32.
         self._n_bytes = 2 * table.shape[0] * table.shape[1] * max(4, table.dtype.itemsize)
 
@@ -33,7 +40,7 @@ class Shard:
         return self._n_bytes
 
     def __reduce__(self) -> tuple:
-        return Shard, (self.index.rows(), self.settings)
+        return Shard, (self.index.rows(), self.settings), {"checksum": self.checksum}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Columns:
     """What a shard's rows vote with."""
 
     first_row: int
+    shard_checksum: bytes  # of the rows that these belong to
     codes: np.ndarray
     weights: np.ndarray | None
     excluded: np.ndarray | None
@@ -75,13 +83,19 @@ def read_queries(rows: Any) -> Queries:
     return Queries(as_table(rows)[0][:] if len(rows) else np.empty((0, rows.shape[1])))
 
 
-def own_rows(shard: Shard, first_row: int, start: int, stop: int) -> Queries:
+def own_rows(shard: Shard, columns: Columns, start: int, stop: int) -> Queries:
     """Training rows as queries that leave themselves out."""
-    return Queries(shard.index.rows(start, stop), np.arange(first_row + start, first_row + stop))
+    _check_rows(shard, columns)
+    return Queries(shard.index.rows(start, stop), columns.first_row + np.arange(start, stop))
+
+
+def _check_rows(shard: Shard | None, columns: Columns) -> None:
+    check_unchanged("X", None if shard is None else shard.checksum, columns.shard_checksum)
 
 
 def search(shard: Shard, columns: Columns, queries: Queries, k: int, note: str) -> Page:
     """The k nearest of one shard, padded with row -1."""
+    _check_rows(shard, columns)
 
     def local(rows: np.ndarray | None) -> np.ndarray | None:
         return None if rows is None else np.clip(rows - columns.first_row, -1, shard.index.n_rows)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import dask
@@ -12,7 +13,13 @@ from dask.delayed import Delayed, delayed
 
 from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.vectors import as_weights
-from cknn.distributed.partitions import bounds_of, cut, map_partitions
+from cknn.distributed.evaluation import (
+    check_shuffled_together,
+    check_unchanged,
+    checksum,
+    without_losing_workers,
+)
+from cknn.distributed.partitions import bounds_of, cut, map_partitions, split
 from cknn.distributed.placement import spread_evenly
 from cknn.distributed.shards import Columns, Shard, index_partition
 from cknn.neighbors.training import (
@@ -37,25 +44,29 @@ class Training(NamedTuple):
     class_weights: np.ndarray | None
 
 
+class _Read(NamedTuple):
+    """The partitions of X, y or the weights on the workers, and what each held when it was first read."""
+
+    parts: list[Delayed]
+    lengths: list[int]
+    checksums: list[bytes]
+
+
 def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], class_weight: Any) -> Training:
-    # One graph for the three, so that a source that they share is read once.
-    shards, labels, weights = dask.persist(
-        map_partitions(partial(index_partition, settings=settings), X, "X"),
-        map_partitions(_encode, y, "y"),
-        [] if sample_weight is None else map_partitions(_read_weights, sample_weight, "sample_weight"),
-    )
-    lengths, label_lengths, weight_lengths, part_classes = dask.compute(
-        [delayed(_count_rows)(shard) for shard in shards],
-        [delayed(len)(part[1]) for part in labels],
-        [delayed(len)(part) for part in weights],
-        [part[0] for part in labels],
-    )
+    given = {"X": X, "y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
+    parts = {name: split(collection, name) for name, collection in given.items()}
+    check_shuffled_together(parts)
+    read, part_classes = without_losing_workers(partial(_read, parts, settings))
+    shards, lengths, shard_checksums = read["X"]
+    labels, label_lengths = _guarded(read["y"], "y"), read["y"].lengths
+    weights, weight_lengths = _guarded(read["sample_weight"], "sample_weight"), read["sample_weight"].lengths
     if not any(lengths):
         raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
     check_length("y", sum(label_lengths), sum(lengths))
     if sample_weight is not None:
         check_length("sample_weight", sum(weight_lengths), sum(lengths))
-    shards = [shard for shard, length in zip(shards, lengths, strict=True) if length]
+    shards = list(compress(shards, lengths))
+    shard_checksums = list(compress(shard_checksums, lengths))
     lengths = [length for length in lengths if length]
     bounds = bounds_of(lengths)
 
@@ -63,8 +74,8 @@ def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], cla
     check_weighted_classes(class_weight, classes)
     class_weights = mapped_weights(class_weight, classes) if isinstance(class_weight, Mapping) else None
     codes = cut([delayed(_recode)(part, classes) for part in labels], label_lengths, bounds)
-    weights = cut(weights, weight_lengths, bounds) if weights else [None] * len(shards)
-    pieces = zip(bounds[:-1], codes, weights, strict=True)
+    cut_weights = cut(weights, weight_lengths, bounds) if weights else [None] * len(shards)
+    pieces = zip(bounds[:-1], shard_checksums, codes, cut_weights, strict=True)
     columns = list(dask.persist(*(delayed(_join_columns)(*piece, class_weights) for piece in pieces)))
 
     n_eligible = sum(dask.compute(*map(delayed(_count_eligible), columns)))
@@ -75,6 +86,37 @@ def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], cla
     return Training(shards, columns, homes, bounds, n_eligible, classes, class_weights)
 
 
+def _read(
+    parts: dict[str, list[Delayed]], settings: dict[str, Any]
+) -> tuple[dict[str, _Read], list[np.ndarray]]:
+    """The shards, labels and weights, and each partition's classes."""
+    readers: dict[str, Callable] = {
+        "X": partial(index_partition, settings=settings),
+        "y": _encode,
+        "sample_weight": _read_weights,
+    }
+    # One graph for the three, so that a source that they share is read once.
+    (kept,) = dask.persist(
+        {name: map_partitions(reader, parts.get(name, []), name) for name, reader in readers.items()}
+    )
+    lengths, checksums, part_classes = dask.compute(
+        {name: list(map(delayed(_length_of), kept[name])) for name in kept},
+        {name: list(map(delayed(_checksum_of), kept[name])) for name in kept},
+        [part[0] for part in kept["y"]],
+    )
+    return {name: _Read(kept[name], lengths[name], checksums[name]) for name in kept}, part_classes
+
+
+def _guarded(read: _Read, name: str) -> list[Delayed]:
+    """The partitions, behind a check that Dask runs again whenever it has to compute one again."""
+    return [delayed(_unchanged)(*pair, name) for pair in zip(read.parts, read.checksums, strict=True)]
+
+
+def _unchanged(part: Any, expected: bytes, name: str) -> Any:
+    check_unchanged(name, _checksum_of(part), expected)
+    return part
+
+
 def _encode(labels: Any) -> tuple[np.ndarray, np.ndarray]:
     return encode_labels(labels) if len(labels) else (np.empty(0), np.empty(0, np.int32))
 
@@ -83,8 +125,19 @@ def _read_weights(weights: Any) -> np.ndarray:
     return np.array(as_weights(weights, len(weights)) if len(weights) else [])
 
 
-def _count_rows(shard: Shard | None) -> int:
-    return 0 if shard is None else shard.index.n_rows
+def _length_of(part: Shard | tuple | np.ndarray | None) -> int:
+    if isinstance(part, Shard):
+        return part.index.n_rows
+    return 0 if part is None else len(part[1] if isinstance(part, tuple) else part)
+
+
+def _checksum_of(part: Shard | tuple | np.ndarray | None) -> bytes:
+    if isinstance(part, Shard):
+        return part.checksum
+    if isinstance(part, tuple):
+        classes, codes = part
+        return checksum([np.array([repr(classes.tolist())]), codes])
+    return checksum([] if part is None else [part])
 
 
 def _union(part_classes: Sequence[np.ndarray]) -> np.ndarray:
@@ -102,14 +155,20 @@ def _recode(labels: tuple[np.ndarray, np.ndarray], classes: np.ndarray) -> np.nd
 
 
 def _join_columns(
-    first_row: int, code_pieces: list, weight_pieces: list | None, class_weights: np.ndarray | None
+    first_row: int,
+    shard_checksum: bytes,
+    code_pieces: list,
+    weight_pieces: list | None,
+    class_weights: np.ndarray | None,
 ) -> Columns:
     codes = np.concatenate(code_pieces)
     weights = None if weight_pieces is None else np.concatenate(weight_pieces)
     weightless = np.zeros(len(codes), bool) if weights is None else weights == 0
     if class_weights is not None:
         weightless |= (class_weights == 0)[codes]
-    return Columns(first_row, codes, weights, weightless.view(np.uint8) if weightless.any() else None)
+    return Columns(
+        first_row, shard_checksum, codes, weights, weightless.view(np.uint8) if weightless.any() else None
+    )
 
 
 def _count_eligible(columns: Columns) -> int:
