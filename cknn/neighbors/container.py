@@ -7,14 +7,20 @@ import hashlib
 import json
 import math
 import os
+import re
 import shutil
+import stat
+import sys
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
+
+if sys.platform != "win32":
+    import fcntl
 
 FORMAT_VERSION = 1
 
@@ -25,6 +31,7 @@ _NPY_VERSION = (1, 0)
 _CHECKSUM_LABEL = b"cknn sha256 "
 _CHECKSUM_SIZE = 64
 _READ_SIZE = 1 << 20
+_DRAFT_NAME = re.compile(r"\.cknn-[0-9a-f]{32}\.tmp")
 
 
 def write_container(
@@ -37,24 +44,27 @@ def write_container(
                 f"Cannot save {name!r}: its dtype {array.dtype} is not numbers or fixed-width text."
             )
     text = json.dumps({"format_version": FORMAT_VERSION, "model": header}, indent=1)
+
+    def write(file: IO[bytes]) -> None:
+        _write_archive(file, text, arrays)
+        file.write(_checksum(file))
+
+    _check_replaceable(path)
     target = os.path.realpath(os.fsdecode(path))
-    draft = os.path.join(os.path.dirname(target), f".cknn-{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "x+b") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            _write_archive(file, text, arrays)
-            file.write(_checksum(file))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.filename != draft:
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(draft)
+    folder = os.path.dirname(target)
+    _remove_abandoned_drafts(folder)
+    is_saved = False
+    while not is_saved:
+        draft = os.path.join(folder, f".cknn-{uuid.uuid4().hex}.tmp")
+        try:
+            is_saved = _save_through(draft, target, write)
+        except OSError as error:
+            if error.filename != draft:
+                raise
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(draft)
 
 
 def read_container(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -68,6 +78,57 @@ def read_container(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[s
             raise
         except Exception as error:  # The ZIP, JSON and NumPy parsers each raise several kinds.
             raise ValueError(f"Cannot load {os.fspath(path)!r}: {error}") from error
+
+
+def _check_replaceable(path: str | os.PathLike[str]) -> None:
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return
+    if not stat.S_ISREG(mode):
+        kind = IsADirectoryError if stat.S_ISDIR(mode) else shutil.SpecialFileError
+        raise kind(
+            f"Cannot save to {os.fspath(path)!r}: it is not a regular file, and saving would replace it. "
+            "Give the path of a file."
+        )
+
+
+def _save_through(draft: str, target: str, write: Callable[[IO[bytes]], None]) -> bool:
+    """False if another save took the draft for abandoned, in the moment when it was not held."""
+    with open(draft, "x+b") as file:
+        with contextlib.suppress(OSError):  # Where nothing can be locked, no draft is removed either.
+            _hold(file, wait=True)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        write(file)
+        file.flush()
+        os.fsync(file.fileno())
+        if sys.platform == "win32":  # It cannot rename an open file.
+            file.close()
+        try:
+            os.replace(draft, target)
+        except FileNotFoundError:
+            if os.path.exists(draft):
+                raise
+            return False
+    return True
+
+
+def _hold(file: IO[bytes], wait: bool) -> None:
+    """Lock a draft until it is closed or its process dies. On Windows an open file cannot be removed."""
+    if sys.platform != "win32":
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+
+def _remove_abandoned_drafts(folder: str) -> None:
+    """Remove what killed saves have left. A running save holds its draft."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if _DRAFT_NAME.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
+                with contextlib.suppress(OSError):
+                    with open(entry, "rb") as file:
+                        _hold(file, wait=False)
+                    os.remove(entry)
 
 
 def _write_archive(file: IO[bytes], header_text: str, arrays: Mapping[str, np.ndarray]) -> None:

@@ -2,6 +2,8 @@ import hashlib
 import io
 import json
 import os
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -128,3 +130,61 @@ def test_a_private_file_stays_private_when_it_is_replaced(path):
     path.chmod(0o600)
     write_container(path, {}, {})
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+SAVE_THAT_STALLS = """
+import os, sys
+from cknn.neighbors.container import write_container
+os.fsync = lambda descriptor: (print(flush=True), sys.stdin.read())
+write_container(sys.argv[1], {"from": "child"}, {})
+"""
+
+
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_the_next_save_removes_the_draft_of_a_killed_save_only(path, is_killed):
+    other = path.with_name("other.cknn")
+    command = [sys.executable, "-c", SAVE_THAT_STALLS, other]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        (draft,) = path.parent.glob(".cknn-*")
+        if is_killed:
+            child.kill()
+            child.wait()
+        write_container(path, {}, {})
+        assert draft.exists() != is_killed
+    assert set(path.parent.iterdir()) == ({path} if is_killed else {path, other})
+
+
+def test_a_save_leaves_alone_another_in_the_same_process(path, monkeypatch):
+    def save_meanwhile(descriptor):
+        monkeypatch.undo()
+        (draft,) = path.parent.glob(".cknn-*")
+        write_container(path, {"order": 1}, {})
+        assert draft.exists()
+
+    monkeypatch.setattr(os, "fsync", save_meanwhile)
+    write_container(path, {"order": 2}, {})
+    assert read_container(path)[0] == {"order": 2}
+
+
+def test_a_save_whose_draft_was_removed_writes_another(path, monkeypatch):
+    def lose_draft(draft, target):
+        monkeypatch.undo()
+        os.remove(draft)
+        os.replace(draft, target)
+
+    monkeypatch.setattr(os, "replace", lose_draft)
+    write_container(path, {"new": True}, {})
+    assert read_container(path)[0] == {"new": True}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+def test_what_is_not_a_regular_file_is_refused_and_kept(tmp_path):
+    pipe, link = tmp_path / "pipe", tmp_path / "link"
+    os.mkfifo(pipe)
+    link.symlink_to(pipe)
+    for target in (pipe, link, tmp_path):
+        with pytest.raises(OSError, match="not a regular file"):
+            write_container(target, {}, {})
+    assert pipe.is_fifo()
+    assert set(tmp_path.iterdir()) == {pipe, link}
