@@ -16,6 +16,9 @@ from cknn.selection.folds import leave_one_out, make_folds
 from cknn.selection.scoring import Scorer
 from cknn.selection.trials import Task, Trial
 
+# A k may be given twice, but an iterator that only repeats itself must be stopped.
+_MOST_REPEATS = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class KSelection:
@@ -57,6 +60,7 @@ def select_k(
     *,
     cv: Any = 5,
     scoring: Any = None,
+    pos_label: Any = None,
     groups: Any = None,
     return_train_score: bool = False,
     refit: bool = True,
@@ -76,7 +80,12 @@ def select_k(
         row in turn and scores the pooled predictions.
     scoring : str or callable, optional
         A scikit-learn name, or a function `(y_true, y_pred) -> float` for which higher is better.
-        By default accuracy, or R² for a regressor.
+        By default accuracy, or R² for a regressor. A function whose second parameter is named `y_score`,
+        `y_prob` or `y_proba` gets probabilities: the positive class's, or a column for each of more than
+        two classes.
+    pos_label : label, optional
+        The class that "precision", "recall", "f1", "average_precision" and "roc_auc" set against the
+        rest; by default the label 1. It is passed on to a function that has a parameter of this name.
     groups : array of shape (n_samples,), optional
         Passed to the splitter.
     return_train_score : bool
@@ -97,8 +106,8 @@ def select_k(
     task = Task(estimator, X, y)
     if groups is not None and (cv is None or isinstance(cv, str | Integral)):
         raise ValueError(f"cv={cv!r} would ignore groups. Pass a splitter, such as GroupKFold, as cv.")
-    wanted = _default_ks(task) if ks is None else _checked_ks(ks)
-    sweep = _Sweep(task, Scorer(scoring, task.classes), np.unique(wanted), may_drop_ks=ks is None)
+    wanted = _default_ks(task) if ks is None else _checked_ks(ks, len(task.y))
+    sweep = _Sweep(task, Scorer(scoring, task.classes, pos_label), np.unique(wanted), may_drop_ks=ks is None)
     try:
         if isinstance(cv, str) and cv == "loo":
             sweep.leave_one_out(return_train_score, verbose)
@@ -212,12 +221,24 @@ def _default_ks(task: Task) -> np.ndarray:
     return np.arange(1, largest + 1, 2 if is_binary else 1)
 
 
-def _checked_ks(ks: Iterable[int]) -> np.ndarray:
+def _checked_ks(ks: Iterable[int], n_rows: int) -> np.ndarray:
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must be an iterable of integers, such as range(1, 31), got {ks!r}.")
-    counts = [as_count("ks", k) for k in ks]
+    if isinstance(ks, range) and ks:
+        _checked_k(max(ks[0], ks[-1]), n_rows)
+    counts, distinct = [], set()
+    for k in ks:
+        counts.append(_checked_k(k, n_rows))
+        distinct.add(counts[-1])
+        if len(counts) - len(distinct) > _MOST_REPEATS:
+            raise ValueError(f"ks repeats its values over {_MOST_REPEATS:,} times. Give each k once.")
     if not counts:
         raise ValueError("ks is empty: give at least one k.")
-    if max(counts) > np.iinfo(np.intp).max:
-        raise ValueError(f"ks holds k = {max(counts)}, which is more than any fold has rows.")
     return np.array(counts, np.intp)
+
+
+def _checked_k(k: Any, n_rows: int) -> int:
+    count = as_count("ks", k)
+    if count > n_rows:
+        raise ValueError(f"ks holds k = {count}, but n_neighbors cannot be above the {n_rows} rows of X.")
+    return count

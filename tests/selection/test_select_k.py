@@ -1,3 +1,6 @@
+import itertools
+from functools import partial
+
 import numpy as np
 import pytest
 import sklearn.metrics
@@ -287,7 +290,11 @@ def test_verbose_shows_the_folds(capsys, monkeypatch):
     [
         ({"ks": [1, 97]}, "k = 97.*96 training rows.*fold 0"),
         ({"ks": [120], "cv": "loo"}, "k = 120.*119 training rows"),
-        ({"ks": [10**30]}, "ks"),
+        *[
+            ({"ks": ks}, "ks holds k = .* 120 rows")
+            for ks in ([10**30], range(1, 10**10), itertools.count(1))
+        ],
+        ({"ks": itertools.cycle([1, 3])}, "ks repeats"),
         *[({"ks": ks}, "ks") for ks in ([], [0], [1.5], 5)],
         *[
             ({"cv": cv}, "cv")
@@ -321,3 +328,73 @@ def test_bad_arguments_are_refused(arguments, message):
 def test_a_scoring_that_cannot_work_is_refused_with_advice(scoring, classes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         select_k(KNeighborsClassifier(), X, np.resize(classes, len(X)), scoring=scoring)
+
+
+FRAUD = np.where(Y == 1, "fraud", "genuine")
+
+
+def scores_of(y, scoring, **options):
+    return select_k(KNeighborsClassifier(), X, y, [1, 4, 9], cv=3, scoring=scoring, **options).scores
+
+
+@pytest.mark.filterwarnings("ignore:Precision is ill-defined")
+@pytest.mark.parametrize("name", ["precision", "recall", "f1", "average_precision"])
+@pytest.mark.parametrize(("rare", "common"), [("fraud", "genuine"), ("spam", "ham"), (2, 4)])
+def test_a_score_of_one_class_asks_for_pos_label_and_follows_it(name, rare, common):
+    y = np.where(Y == 1, rare, common)
+    ours, theirs = (getattr(module, f"{name}_score") for module in (cknn.metrics, sklearn.metrics))
+    method = "predict_proba" if name == "average_precision" else "predict"
+    scorer = sklearn.metrics.make_scorer(theirs, response_method=method, pos_label=rare)
+    options = {"ks": [1, 4, 9], "cv": 3, "scoring": name, "pos_label": rare}
+    assert_equals_grid_search(KNeighborsClassifier(), X, y, their_scoring=scorer, **options)
+    expected = scores_of(y, name, pos_label=rare)
+    for scoring in (name, ours, theirs):
+        with pytest.raises(ValueError, match="pos_label"):
+            scores_of(y, scoring)
+    for function in (ours, theirs):
+        assert_allclose(scores_of(y, function, pos_label=rare), expected)
+        assert_allclose(scores_of(y, partial(function, pos_label=rare)), expected)
+
+
+def test_pos_label_sets_one_of_many_classes_against_the_rest():
+    scorer = sklearn.metrics.make_scorer(sklearn.metrics.recall_score, labels=[2], average="macro")
+    assert_equals_grid_search(
+        KNeighborsClassifier(), X, Y, their_scoring=scorer, scoring="recall", pos_label=2
+    )
+
+
+@pytest.mark.parametrize("module", [cknn.metrics, sklearn.metrics])
+def test_a_function_of_scores_gets_probabilities(module):
+    for pos_label in (None, "fraud", "genuine"):
+        assert_allclose(
+            scores_of(FRAUD, module.roc_auc_score, pos_label=pos_label), scores_of(FRAUD, "roc_auc")
+        )
+    assert_allclose(
+        scores_of(Y, partial(module.roc_auc_score, multi_class="ovo")), scores_of(Y, "roc_auc_ovo")
+    )
+    assert_allclose(
+        scores_of(1 + Y % 2, module.average_precision_score), scores_of(1 + Y % 2, "average_precision")
+    )
+
+
+@pytest.mark.parametrize("y", [FRAUD, Y], ids=["two classes", "more"])
+def test_a_log_loss_gets_probabilities(y):
+    def gain(y_true, y_proba):
+        return -sklearn.metrics.log_loss(y_true, y_proba)
+
+    assert_equals_grid_search(KNeighborsClassifier(), X, y, cv=3, scoring=gain, their_scoring="neg_log_loss")
+    assert_allclose(scores_of(y, sklearn.metrics.log_loss), -scores_of(y, gain))
+
+
+@pytest.mark.parametrize(
+    ("scoring", "pos_label", "message"),
+    [
+        ("f1", np.str_("UA"), r"pos_label='UA' is not one of y's classes, \['fraud', 'genuine'\]"),
+        ("f1", 1, "pos_label=1 is not"),
+        (lambda y_true, y_score: 0, "fraud", "a parameter named pos_label"),
+        (partial(cknn.metrics.f1_score, pos_label="genuine"), "fraud", "differs.*'genuine'"),
+    ],
+)
+def test_a_pos_label_that_cannot_be_followed_is_refused(scoring, pos_label, message):
+    with pytest.raises(ValueError, match=message):
+        scores_of(FRAUD, scoring, pos_label=pos_label)
