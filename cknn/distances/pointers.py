@@ -43,7 +43,35 @@ class CompiledDistance:
                 "as an address means nothing in another process. "
                 'Define the function in a module, and pass compiled("module:name").'
             ) from error
-        return compiled, (provider, self.data, self.monotone)
+        is_in_script = isinstance(provider, str) and provider.startswith(("__main__:", "__main__."))
+        return _from_script if is_in_script else compiled, (provider, self.data, self.monotone)
+
+
+class _AbsentDistance(CompiledDistance):
+    """A script's function, in a process that does not run that script.
+
+    It fails when it is used. A worker that fails while unpickling its task dies, and hides the reason.
+    """
+
+    def __init__(self, import_path: str, data: np.ndarray | None, monotone: bool) -> None:
+        vars(self).update(function=None, data=data, monotone=monotone, import_path=import_path)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("function_address", "data_address"):
+            raise AttributeError(name)
+        raise ValueError(
+            f"The compiled distance {self.import_path!r} was defined in a script or notebook, which this "
+            "process cannot import. Move the function into a module, and import it from there. Or stay in "
+            "one process, with n_jobs=1 in GridSearchCV and the like: cknn's own n_jobs uses threads."
+        )
+
+
+def _from_script(import_path: str, data: np.ndarray | None, monotone: bool) -> CompiledDistance:
+    try:
+        _import_function(import_path)
+    except ValueError:
+        return _AbsentDistance(import_path, data, monotone)
+    return compiled(import_path, data, monotone)
 
 
 def compiled(function: Any, data: np.ndarray | None = None, monotone: bool = False) -> CompiledDistance:

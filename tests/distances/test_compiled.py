@@ -1,6 +1,7 @@
 import ctypes
 import gc
 import pickle
+import subprocess
 import sys
 import types
 import weakref
@@ -207,3 +208,30 @@ def test_pickling_a_bare_pointer_says_why_it_cannot(provide):
     model = NearestNeighbors(metric=compiled(provide(first_gap))).fit(X)
     with pytest.raises(TypeError, match=r"address means nothing.*module:name"):
         pickle.dumps(model)
+
+
+SCRIPT_WITH_A_CFUNC = f"""
+import pickle, numba, cknn
+from sklearn.model_selection import GridSearchCV
+
+@numba.cfunc("{NUMBA_SIGNATURE}")
+def gap(a, b, n, data):
+    return abs(a[0] - b[0])
+
+model = cknn.KNeighborsClassifier(1, metric=cknn.distances.compiled(gap))
+X, y = [[0], [1], [8], [9]], [0, 0, 1, 1]
+print(pickle.loads(pickle.dumps(model)).fit(X, y).predict([[7]]))
+try:
+    GridSearchCV(model, dict(n_neighbors=[1]), cv=2, n_jobs=2).fit(X, y)
+except ValueError as error:
+    print(error)
+"""
+
+
+def test_a_scripts_cfunc_is_pickled_and_worker_processes_say_what_to_do():
+    pytest.importorskip("numba")
+    run = subprocess.run(
+        [sys.executable, "-c", SCRIPT_WITH_A_CFUNC], capture_output=True, text=True, check=True
+    )
+    assert run.stdout.startswith("[1]")
+    assert "Move the function into a module" in run.stdout
