@@ -257,7 +257,7 @@ def _read_mark(curve: ThresholdCurve, mark: Any) -> tuple[float, float, float]:
     threshold = mark.threshold if isinstance(mark, ThresholdPoint) else mark
     if not isinstance(threshold, Real) or math.isnan(threshold):
         raise TypeError(f"mark must be a threshold or a point from best_threshold, got {mark!r}.")
-    point = min(int(curve.thresholds.searchsorted(float(threshold))), len(curve) - 1)
+    point = min(int(curve._points_of(threshold)), len(curve) - 1)
     return float(threshold), curve.precision[point], curve.recall[point]
 
 

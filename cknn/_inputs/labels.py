@@ -1,6 +1,9 @@
 """Class labels, as users hold them, turned into sorted classes and integer codes."""
 
+import contextlib
 import math
+import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from numbers import Integral, Real
 from typing import Any, NoReturn
@@ -9,19 +12,27 @@ import numpy as np
 
 from cknn._inputs._checks import first_not_whole
 from cknn._inputs._distinct import number_items, number_objects, ranks_of, renumber
+from cknn.exceptions import warn
 
 _FAMILY_OF_KIND = {"U": "string", "T": "string", "S": "bytes", "M": "date", "m": "duration"}
 _SHORT_COLUMN = 4096  # up to here, an object for each row costs less than asking for codes
 _LONGEST_FIXED_TEXT = 256  # fixed-width text pads every row to the longest label
 _MANY_CLASSES = 256  # from here, placing a few classes among the others beats encoding all of them again
+_MOST_RECHECKED = 10_000  # classes; past this, looking through all of them would dominate an append
+_MOST_LISTED = 10
 _PLAIN_POLARS_TYPES = {"Boolean", "Float32", "Float64"} | {
     f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
 }
 
 
 def encode_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes of `y`, and each row's position among them as a fresh int32 array."""
+    """The sorted classes of `y`, and each row's position among them as a fresh int32 array.
+
+    Only the target, named "y", warns of look-alikes: other lists of classes would repeat its warning.
+    """
     classes, numbers, class_of_number = number_labels(y, name)
+    if name == "y":
+        warn_of_lookalikes(classes, name)
     renumber(numbers, class_of_number)
     return classes, numbers
 
@@ -52,15 +63,27 @@ def number_labels(y: Any, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def merge_classes(
     a: np.ndarray, b: np.ndarray, names: tuple[str, str] = ("one set of labels", "the other")
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`unite_classes`, with a warning if a class of one looks like a class of the other."""
+    classes, from_a, from_b = unite_classes(a, b, names)
+    if max(len(a), len(b)) < len(classes) <= _MOST_RECHECKED:
+        warn_of_lookalikes(classes, " and ".join(names), known=(from_a, from_b))
+    return classes, from_a, from_b
+
+
+def unite_classes(
+    a: np.ndarray, b: np.ndarray, names: tuple[str, str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sorted union of two sorted class arrays, and where each one's classes stand in it."""
     if not len(a) or not len(b):
         return a if len(a) else b, np.arange(len(a), dtype=np.int32), np.arange(len(b), dtype=np.int32)
     if a.dtype == b.dtype and len(a) == len(b) and a.tolist() == b.tolist():
-        return a, np.arange(len(a), dtype=np.int32), np.arange(len(a), dtype=np.int32)
+        positions = np.arange(len(a), dtype=np.int32)
+        return a, positions, positions.copy()
     if family_of(a) != family_of(b):
-        first, second = a[:1].tolist()[0], b[:1].tolist()[0]
-        _refuse_mix(family_of(a), family_of(b), f"{names[0]} holds {first!r} and {names[1]} holds {second!r}")
-    if len(a) >= max(_MANY_CLASSES, 4 * len(b)) and a.dtype.kind == b.dtype.kind != "T":
+        found = f"{names[0]} holds {quoted(a[0])} and {names[1]} holds {quoted(b[0])}"
+        _refuse_mix(family_of(a), family_of(b), found)
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if len(a) >= max(_MANY_CLASSES, 4 * len(b)) and (len(kinds) == 1 or kinds & {"O", "T"}):
         return _insert_classes(a.astype(np.result_type(a, b), copy=False), b)
     both = np.concatenate((a, b))
     if both.dtype.kind == "f" and a.dtype != b.dtype:
@@ -68,13 +91,16 @@ def merge_classes(
         exact = a.tolist() + b.tolist()
         if both.tolist() != exact or "f" not in (a.dtype.kind, b.dtype.kind):
             both = _array_of(exact)
-    classes, codes = encode_labels(both)
+    classes, codes = encode_labels(both, names[1])
     return classes, codes[: len(a)], codes[len(a) :]
 
 
 def _insert_classes(many: np.ndarray, few: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`merge_classes` by binary search, so that appending a batch does not sort the old classes again."""
-    places = many.searchsorted(few)
+    if many.dtype.kind == "T":  # NumPy's own search misreads long StringDType texts
+        places = np.array([bisect_left(many, text) for text in few.tolist()])
+    else:
+        places = many.searchsorted(few)
     is_new = many.take(places, mode="clip") != few
     if not is_new.any():
         return many, np.arange(len(many), dtype=np.int32), places.astype(np.int32)
@@ -97,6 +123,83 @@ def quoted(label: Any) -> str:
     return repr(label.item() if isinstance(label, np.generic) else label)
 
 
+def listed(labels: Any) -> str:
+    """The first few labels, quoted, for a message."""
+    more = f" and {len(labels) - _MOST_LISTED:,} more" if len(labels) > _MOST_LISTED else ""
+    return ", ".join(map(quoted, labels[:_MOST_LISTED])) + more
+
+
+def folded(text: str | bytes) -> str:
+    """Text without what a reader overlooks: case, spaces, and the way an accent is encoded."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="surrogateescape")
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\ufeff", "").replace("\u200b", "")
+    return "".join(text.casefold().split())
+
+
+def warn_of_lookalikes(classes: np.ndarray, source: str, known: Sequence[np.ndarray] = ()) -> bool:
+    """Warn of texts that fold alike, unless one of the `known` sets of positions holds them all."""
+    if classes.dtype.kind not in "UOTS" or len(classes) < 2:
+        return False
+    texts = classes.tolist()
+    if isinstance(texts[0], str):
+        joined = "\0".join(texts)  # folding them as one is several times quicker
+        plain = folded(joined)
+        if plain == joined or len(set(plain.split("\0"))) == len(texts):
+            return False
+    elif not isinstance(texts[0], bytes):
+        return False
+    groups: dict[str, list[int]] = {}
+    for position, text in enumerate(texts):
+        groups.setdefault(folded(text), []).append(position)
+    known_sets = [set(positions.tolist()) for positions in known]
+    alike = [
+        texts[position]
+        for group in groups.values()
+        if len(group) > 1 and not any(positions.issuperset(group) for positions in known_sets)
+        for position in group
+    ]
+    if alike:
+        warn(
+            f"Some labels in {source} differ only in case, spaces or encoding, and count as separate "
+            f"classes: {listed(alike)}. If they mean the same, clean them first."
+        )
+    return bool(alike)
+
+
+def declared_order(y: Any) -> list | None:
+    """The categories of an ordered categorical column, least first; None for any other labels."""
+    if isinstance(y, (np.ndarray, list)):
+        return None
+    if getattr(getattr(y, "dtype", None), "ordered", False):  # also a pandas Categorical or index
+        return y.dtype.categories.tolist()
+    import narwhals as nw
+
+    column = _as_column(y, "y")
+    if column is None or not nw.is_ordered_categorical(column):
+        return None
+    if column.implementation.is_pyarrow():
+        return column.to_native().combine_chunks().dictionary.to_pylist()
+    return column.to_native().dtype.categories.to_list()
+
+
+def unwrapped(value: Any) -> Any:
+    """The label in an array, tensor or list that holds just one; anything else as it is."""
+    if isinstance(value, list | tuple):
+        return unwrapped(value[0]) if len(value) == 1 else value
+    if value is np.ma.masked:
+        return None
+    if hasattr(value, "as_py"):
+        return value.as_py()
+    is_array = hasattr(value, "__array__") or hasattr(value, "item")
+    if not is_array or isinstance(value, np.generic) or math.prod(getattr(value, "shape", ())) != 1:
+        return value
+    # A tensor gives its item from any device, but NumPy's item of a date is a plain integer.
+    has_item = hasattr(value, "item") and not isinstance(value, np.ndarray)
+    return value.item() if has_item else np.asanyarray(value).flat[0]
+
+
 def plain_array(y: Any) -> Any:
     """The NumPy array in a pandas or polars column that is plain or short; otherwise `y` itself.
 
@@ -112,7 +215,7 @@ def plain_array(y: Any) -> Any:
             return y.values
         if dtype.kind in "biu" and hasattr(dtype, "numpy_dtype") and not y.array.isna().any():
             return y.array.to_numpy(dtype.numpy_dtype)
-        if dtype.kind == "O" and len(y) <= _SHORT_COLUMN:
+        if dtype.kind == "O" and len(y) <= _SHORT_COLUMN and not hasattr(dtype, "pyarrow_dtype"):
             return np.asarray(y.array)
         return y
     is_plain = type(dtype).__name__ in _PLAIN_POLARS_TYPES and not y.null_count()
@@ -157,11 +260,11 @@ def _from_array(y: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _from_list(y: list, name: str) -> tuple[np.ndarray, np.ndarray]:
-    if y and isinstance(y[0], list | tuple | np.ndarray | np.datetime64 | np.timedelta64):
-        if isinstance(y[0], np.generic):
+    if y and type(y[0]) not in (int, str):
+        if not np.isscalar(y[0]):
+            y = list(map(unwrapped, y))
+        if isinstance(y[0], np.datetime64 | np.timedelta64):
             return _from_array(np.asarray(y), name)
-        if all(np.size(row) == 1 for row in y):
-            y = [row[0] if np.ndim(row) else np.asarray(row)[()] for row in y]
     numbers, distinct = _from_objects(y, name)
     return numbers, _array_of(distinct)
 
@@ -169,32 +272,43 @@ def _from_list(y: list, name: str) -> tuple[np.ndarray, np.ndarray]:
 def _from_objects(y: list | np.ndarray, name: str) -> tuple[np.ndarray, list]:
     try:
         numbers, distinct = number_objects(y)
-    except TypeError:
-        # Something cannot be a dictionary key, so it is no label either.
-        for row, value in enumerate(y):
-            if _family_of_value(value) is None:
-                _refuse(value, row, name)
-        raise
+    except TypeError:  # something cannot be a dictionary key
+        return _from_objects(_plain_labels(y, name), name)
     if set(map(type, distinct)) in ({int}, {str}, {bool}):
         return numbers, distinct
     families = [_family_of_value(value) for value in distinct]
     if None in families:
-        position = families.index(None)
-        _refuse(distinct[position], _first_row(numbers, position), name)
+        return _from_objects(_plain_labels(y, name), name)
     for position, family in enumerate(families):
         if family != families[0]:
             row = _first_row(numbers, position)
-            found = f"{name} holds {distinct[0]!r} at row 0 and {distinct[position]!r} at row {row}"
+            found = (
+                f"{name} holds {quoted(distinct[0])} at row 0 and {quoted(distinct[position])} at row {row}"
+            )
             _refuse_mix(families[0], family, found)
     return numbers, distinct
 
 
-def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """Read a data frame library's column; None when `y` is something else."""
-    if isinstance(y, np.ndarray):
-        return None
+def _plain_labels(y: list | np.ndarray, name: str) -> list:
+    """Each value unwrapped; the first that is still no label is refused."""
+    labels = []
+    for row, value in enumerate(y):
+        label = value if _family_of_value(value) else unwrapped(value)
+        if _family_of_value(label) is None:
+            _refuse(label, row, name)
+        hash(label)  # a subclass of a label's type may still be no dictionary key
+        labels.append(label)
+    return labels
+
+
+def _as_column(y: Any, name: str) -> Any:
+    """A data frame library's column, or the only one of a frame, as Narwhals holds it; otherwise None."""
     import narwhals as nw
 
+    if type(y).__module__.startswith("pyarrow") and not hasattr(y, "chunks"):
+        import pyarrow as pa
+
+        y = pa.chunked_array([y]) if isinstance(y, pa.Array) else pa.table(y)
     column = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(column, nw.DataFrame):
         if column.shape[1] != 1:
@@ -202,6 +316,19 @@ def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
         column = column[:, 0]
     if not isinstance(column, nw.Series):
         return None
+    is_on_arrow = hasattr(getattr(column.to_native(), "dtype", None), "pyarrow_dtype")
+    return _as_column(column.to_native().array.__arrow_array__(), name) if is_on_arrow else column
+
+
+def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """Read a data frame library's column; None when `y` is something else."""
+    column = None if isinstance(y, np.ndarray) else _as_column(y, name)
+    if column is None:
+        return None
+    import narwhals as nw
+
+    if column.implementation.is_pyarrow():
+        return _from_arrow(column.to_native(), name)
     if column.null_count():
         _refuse(None, column.is_null().arg_true()[0], name)
     if column.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such types.
@@ -220,6 +347,23 @@ def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
     return numbers, values
 
 
+def _from_arrow(array: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Arrow can encode nearly all its layouts as a dictionary, but cannot take rows from as many."""
+    import pyarrow as pa
+
+    if pa.types.is_primitive(array.type) and not array.null_count:
+        return _from_array(array.to_numpy(), name)
+    with contextlib.suppress(ValueError, NotImplementedError):  # the list below finds the row of an error
+        encoded = array.dictionary_encode().combine_chunks()
+        codes = encoded.indices.to_numpy()
+        numbers, first_rows = number_items(codes)
+        entries = encoded.dictionary.to_numpy(zero_copy_only=False)
+        value_numbers, values = _from_array(entries[codes[first_rows]], name)
+        renumber(numbers, value_numbers)
+        return numbers, values
+    return _from_list(array.to_pylist(), name)
+
+
 def _codes_of(column: Any) -> np.ndarray | None:
     """Integer codes for a text or categorical column, which spare making a Python object for each row."""
     import narwhals as nw
@@ -233,8 +377,6 @@ def _codes_of(column: Any) -> np.ndarray | None:
         numbers, first_rows = number_items(native.hash().to_numpy())
         is_exact = native.gather(first_rows).gather(numbers).equals(native)  # two texts might share a hash
         return numbers if is_exact else None
-    if column.implementation.is_pyarrow():
-        return native.combine_chunks().dictionary_encode().indices.to_numpy()
     return np.asarray(native.array.codes if hasattr(native.array, "codes") else native.array.factorize()[0])
 
 
@@ -268,7 +410,8 @@ def _refuse_mix(family: str | None, other: str | None, found: str) -> NoReturn:
 def _refuse_shape(found: str, name: str) -> NoReturn:
     raise ValueError(
         f"{name} should be a 1d array with one label a row, got {found}. "
-        "Multi-label and multi-output targets are not supported."
+        "Multi-label and multi-output targets are not supported. "
+        "For probabilities or one-hot rows, take the class at each row's argmax(axis=1)."
     )
 
 
@@ -283,10 +426,11 @@ def _refuse(value: Any, row: int, name: str) -> NoReturn:
     if is_real:
         raise ValueError(
             f"Unknown label type: continuous. {name} holds {value} at row {row}, "
-            "but class labels must be integers, booleans, whole floats or strings."
+            "but class labels must be integers, booleans, whole floats or strings. "
+            "For probabilities, compare with a threshold or take the argmax over the classes."
         )
-    if isinstance(value, list | tuple | set | np.ndarray):
-        _refuse_shape(f"{value!r} at row {row}", name)
+    if isinstance(value, list | tuple | set) or len(getattr(value, "shape", ())):
+        _refuse_shape(f"{len(value)} values at row {row}", name)
     raise ValueError(
         f"Unknown label type: {name} holds a value of type {type(value).__name__} at row {row}, "
         "but class labels must be integers, booleans, whole floats or strings."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.labels import listed, quoted
 from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_float64, as_reals, as_weights, check_finite
 from cknn.exceptions import warn
@@ -122,21 +123,29 @@ def roc_auc_score(
         return _roc_area(ranking)
     limit = float(max_fpr)
     by_chance = limit * limit / 2
-    return (1 + (_roc_area(ranking, limit) - by_chance) / (limit - by_chance)) / 2
+    return (1 + (_roc_area(ranking, None, limit) - by_chance) / (limit - by_chance)) / 2
 
 
-def _average_precision(ranking: Ranking) -> float:
+def _average_precision(ranking: Ranking, label: Any = None) -> float:
     if not ranking.positives:
-        warn(NO_POSITIVES)
+        warn(NO_POSITIVES + _naming(label))
         return 0.0
     return average_precision(ranking)
 
 
-def _roc_area(ranking: Ranking, max_fpr: float = 1.0) -> float:
+def _roc_area(ranking: Ranking, label: Any = None, max_fpr: float = 1.0) -> float:
     if not (ranking.positives and ranking.negatives):
-        warn_undefined("Only one class is present in y_true. ROC AUC score is not defined in that case.")
+        lacking = "negative" if ranking.positives else "positive"
+        warn_undefined(
+            "Only one class is present in y_true. ROC AUC score is not defined in that case: "
+            f"no row is {lacking}.{_naming(label)}"
+        )
         return math.nan
     return roc_area(ranking, max_fpr)
+
+
+def _naming(label: Any) -> str:
+    return "" if label is None else f" The positive class is {quoted(label)}."
 
 
 def _multiclass_average_precision(
@@ -145,15 +154,15 @@ def _multiclass_average_precision(
     if pos_label != 1:
         raise ValueError(
             "Parameter pos_label is fixed to 1 for multiclass y_true. "
-            "Do not set pos_label or set pos_label to 1."
+            f"Do not set pos_label or set pos_label to 1. The labels are {listed(truth.classes)}."
         )
     codes = truth.codes()
-    scores = _score_table(y_score, len(codes))
+    scores = _score_table(y_score, len(codes), truth.classes)
     if scores.shape[1] != len(truth.classes):
-        raise ValueError(_shape_message(scores))
+        raise ValueError(_shape_message(scores, truth.classes))
     weights = as_weights(sample_weight, len(codes))
     if average != "samples":
-        return _each_against_rest(_average_precision, codes, scores, average, weights)
+        return _each_against_rest(_average_precision, truth.classes, codes, scores, average, weights)
     own_scores = np.take_along_axis(scores, codes[:, None], axis=1)
     if weights is not None:
         check_total_weight(weights.sum())
@@ -164,10 +173,14 @@ def _multiclass_roc_area(
     truth: Truth, y_score: Any, average: str | None, sample_weight: Any, multi_class: str, labels: Any
 ) -> Any:
     if multi_class == "raise":
-        raise ValueError("multi_class must be in ('ovo', 'ovr')")
+        raise ValueError(
+            "multi_class must be in ('ovo', 'ovr') for more than two classes. "
+            f"The labels are {listed(truth.classes)}."
+        )
     codes = truth.codes()
-    scores = _score_table(y_score, len(codes))
-    is_off = abs(as_float64(scores) @ np.ones(scores.shape[1]) - 1) > _SUM_TOLERANCE
+    scores = _score_table(y_score, len(codes), truth.classes)
+    rounding = 4 * float(np.finfo(scores.dtype).eps) if scores.dtype.kind == "f" else 0
+    is_off = abs(as_float64(scores) @ np.ones(scores.shape[1]) - 1) > max(_SUM_TOLERANCE, rounding)
     if is_off.any():
         raise ValueError(
             "Target scores need to be probabilities for multiclass roc_auc, i.e. they should sum up to 1.0 "
@@ -178,12 +191,20 @@ def _multiclass_roc_area(
         raise ValueError(f"average must be one of {averages} for multiclass problems")
     if average is None and multi_class == "ovo":
         raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
+    classes = truth.classes
     if labels is not None:
-        codes = _columns_of_classes(truth.classes, labels, scores.shape[1])[codes]
-    elif len(truth.classes) != scores.shape[1]:
-        raise ValueError("Number of classes in y_true not equal to the number of columns in 'y_score'")
+        classes, columns = _columns_of_classes(classes, labels, scores.shape[1])
+        codes = columns[codes]
+    elif len(classes) != scores.shape[1]:
+        raise ValueError(
+            "Number of classes in y_true not equal to the number of columns in 'y_score': y_true holds "
+            f"{listed(classes)}, for {scores.shape[1]} columns. "
+            "Pass labels= with the class of each column, such as the model's classes_."
+        )
     if multi_class == "ovr":
-        return _each_against_rest(_roc_area, codes, scores, average, as_weights(sample_weight, len(codes)))
+        return _each_against_rest(
+            _roc_area, classes, codes, scores, average, as_weights(sample_weight, len(codes))
+        )
     if sample_weight is not None:
         raise ValueError(
             "sample_weight is not supported for multiclass one-vs-one ROC AUC, "
@@ -192,24 +213,24 @@ def _multiclass_roc_area(
     return _each_against_each(codes, scores, average)
 
 
-def _score_table(y_score: Any, n_rows: int) -> np.ndarray:
+def _score_table(y_score: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
     scores = as_reals(y_score, "y_score")
     if scores.ndim != 2:
-        raise ValueError(_shape_message(scores))
+        raise ValueError(_shape_message(scores, classes))
     if len(scores) != n_rows:
         refuse_lengths(NAMES, n_rows, len(scores))
     check_finite(scores, "y_score")
     return scores
 
 
-def _shape_message(scores: np.ndarray) -> str:
+def _shape_message(scores: np.ndarray, classes: np.ndarray) -> str:
     return (
         "`y_score` needs to be of shape `(n_samples, n_classes)`, since `y_true` contains multiple classes. "
-        f"Got `y_score.shape={scores.shape}`."
+        f"Got `y_score.shape={scores.shape}`, and the labels are {listed(classes)}."
     )
 
 
-def _columns_of_classes(classes: np.ndarray, labels: Any, n_columns: int) -> np.ndarray:
+def _columns_of_classes(classes: np.ndarray, labels: Any, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     labels, positions = locate_labels(labels, classes)
     if (labels[1:] < labels[:-1]).any():
         raise ValueError("Parameter 'labels' must be ordered")
@@ -220,12 +241,14 @@ def _columns_of_classes(classes: np.ndarray, labels: Any, n_columns: int) -> np.
         )
     columns = np.flatnonzero(positions >= 0)
     if len(columns) < len(classes):
-        raise ValueError("'y_true' contains labels not in parameter 'labels'")
-    return columns
+        strays = np.delete(classes, positions[columns])
+        raise ValueError(f"'y_true' contains labels not in parameter 'labels': {listed(strays)}.")
+    return labels, columns
 
 
 def _each_against_rest(
-    area_of: Callable[[Ranking], float],
+    area_of: Callable[..., float],
+    classes: np.ndarray,
     codes: np.ndarray,
     scores: np.ndarray,
     average: str | None,
@@ -240,7 +263,7 @@ def _each_against_rest(
     support = np.empty(n_classes)
     for column in range(n_classes):
         ranking = ranking_of(codes == column, scores[:, column], weights)
-        areas[column] = area_of(ranking)
+        areas[column] = area_of(ranking, classes[column])
         support[column] = ranking.positives
     if average == "weighted":
         return float(np.where(support > 0, areas, 0) @ support / support.sum())

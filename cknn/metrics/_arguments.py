@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.labels import encode_labels, listed, merge_classes, quoted, unwrapped, warn_of_lookalikes
 
 NO_WEIGHT = "Sample weights must contain at least one non-zero number, but sample_weight is all zeros."
 TOO_MUCH_WEIGHT = "The sum of sample_weight is too large for float64: scale the weights down."
@@ -34,8 +34,8 @@ def read_label_list(labels: Any) -> tuple[np.ndarray, np.ndarray]:
     """`encode_labels` for a `labels` argument, which names each class once."""
     classes, codes = encode_labels(labels, "labels")
     if len(classes) < len(codes):
-        repeated = classes.tolist()[np.bincount(codes).argmax()]
-        raise ValueError(f"Parameter 'labels' must be unique, but {repeated!r} is repeated.")
+        repeated = quoted(classes[np.bincount(codes).argmax()])
+        raise ValueError(f"Parameter 'labels' must be unique, but {repeated} is repeated.")
     return classes, codes
 
 
@@ -55,10 +55,16 @@ def locate_labels(labels: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndar
 def locate_pos_label(pos_label: Any, classes: np.ndarray) -> int:
     """The position of `pos_label` in the classes. It may be absent (-1) only when there is just one."""
     if not isinstance(pos_label, (int, str, float, bytes, np.generic, type(None))):
-        raise ValueError(f"pos_label must be a single label, got {pos_label!r}.")
+        pos_label = unwrapped(pos_label)
+        if not np.isscalar(pos_label):
+            raise ValueError(f"pos_label must be a single label, got {pos_label!r}.")
     known = list(classes) if classes.dtype.kind in "Mm" else classes.tolist()
     if pos_label in known:
         return known.index(pos_label)
     if len(known) > 1:
-        raise ValueError(f"pos_label={pos_label!s} is not a valid label. It should be one of {classes}")
+        raise ValueError(
+            f"pos_label={quoted(pos_label)} is not a valid label. It should be one of {listed(classes)}."
+        )
+    if type(known[0]) is str and isinstance(pos_label, str):
+        warn_of_lookalikes(np.array([pos_label, *known], object), "pos_label and the data")
     return -1

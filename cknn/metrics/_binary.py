@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cknn._inputs._checks import is_float64_vector
-from cknn._inputs.labels import number_labels, plain_array
+from cknn._inputs.labels import listed, number_labels, plain_array, warn_of_lookalikes
 from cknn._inputs.vectors import as_float64, as_reals, as_unchecked_weights, as_weights, check_finite
 from cknn.metrics._arguments import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
 from cknn.metrics._ranking import Ranking
@@ -26,6 +26,7 @@ class Truth:
         self.classes, self._numbers, self._class_of_number = number_labels(y_true, "y_true")
         if not len(self.classes):
             refuse_empty(NAMES)
+        warn_of_lookalikes(self.classes, "y_true")
 
     def codes(self) -> np.ndarray:
         return self._class_of_number[self._numbers]
@@ -44,12 +45,12 @@ def positive_rows(y_true: Any, pos_label: Any) -> np.ndarray:
     if pos_label is None:
         if len(truth.classes) > 2:
             raise ValueError(
-                "multiclass format is not supported: give pos_label to set one class against the rest."
+                "multiclass format is not supported: give pos_label to set one class against the rest. "
+                f"The labels are {listed(truth.classes)}."
             )
         if truth.classes.tolist() not in _IMPLY_POSITIVE_ONE:
-            found = ", ".join(map(repr, truth.classes.tolist()))
             raise ValueError(
-                f"y_true takes value in {{{found}}} and pos_label is not "
+                f"y_true takes value in {{{listed(truth.classes)}}} and pos_label is not "
                 "specified: either make y_true take value in {0, 1} or {-1, 1} or pass pos_label explicitly."
             )
         pos_label = 1

@@ -13,8 +13,8 @@ from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals, check_finite
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_total_weight, locate_labels, read_label_list, refuse_empty
-from cknn.metrics._pairs import NAMES, check_matrix_size, is_one_boolean, matrix_of
+from cknn.metrics._arguments import check_total_weight, read_label_list, refuse_empty
+from cknn.metrics._pairs import NAMES, check_matrix_size, is_one_boolean, matrix_of, matrix_of_labels
 from cknn.metrics._report import Report, class_names, html_table
 from cknn.metrics._tally import Tally
 
@@ -35,9 +35,9 @@ def confusion_matrix(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,)
-        True and predicted labels, of at most 20,000 classes.
+        True and predicted labels.
     labels : array-like, optional
-        The classes to show, in this order. By default, all that occur, sorted.
+        The classes to show, in this order. By default, all that occur, sorted. At most 20,000.
     sample_weight : array-like of shape (n_rows,), optional
         A finite, non-negative weight for each row.
     normalize : {None, "true", "pred", "all"}
@@ -50,34 +50,23 @@ def confusion_matrix(
            [0, 1]])
     """
     check_option("normalize", normalize, (None, "true", "pred", "all"))
-    classes, matrix = matrix_of(y_true, y_pred, sample_weight)
-    if not len(classes):
-        refuse_empty(NAMES)
-    if sample_weight is not None:
-        check_total_weight(matrix.sum())
     if labels is not None:
-        matrix = _select(matrix, classes, labels, y_true)
-    elif len(classes) == 1:
-        warn(
-            "A single label was found in 'y_true' and 'y_pred'. For the confusion matrix to have the correct "
-            "shape, use the 'labels' parameter to pass all known labels."
-        )
+        matrix = matrix_of_labels(y_true, y_pred, sample_weight, labels)
+    else:
+        classes, matrix = matrix_of(y_true, y_pred, sample_weight)
+        if not len(classes):
+            refuse_empty(NAMES)
+        if sample_weight is not None:
+            check_total_weight(matrix.sum())
+        if len(classes) == 1:
+            warn(
+                "A single label was found in 'y_true' and 'y_pred'. For the confusion matrix to have the "
+                "correct shape, use the 'labels' parameter to pass all known labels."
+            )
     if normalize is None:
         return matrix
     sums = matrix.sum(axis=_AXIS_TO_NORMALIZE[normalize], keepdims=True)
     return matrix / (sums + (sums == 0))
-
-
-def _select(matrix: np.ndarray, classes: np.ndarray, labels: Any, y_true: Any) -> np.ndarray:
-    labels, positions = locate_labels(labels, classes)
-    check_matrix_size(len(labels))
-    selected = matrix.take(positions, 0).take(positions, 1)
-    if -1 in positions.tolist():
-        selected[positions < 0] = 0
-        selected[:, positions < 0] = 0
-    if not np.count_nonzero(selected) and locate_labels(labels, encode_labels(y_true)[0])[1].max() < 0:
-        raise ValueError("At least one label specified must be in y_true")
-    return selected
 
 
 class ConfusionMatrix:
@@ -120,7 +109,10 @@ class ConfusionMatrix:
         sample_weight: ArrayLike | None = None,
     ) -> ConfusionMatrix:
         """Count one batch of predictions."""
-        return cls(labels).update(y_true, y_pred, sample_weight)
+        result = cls(labels)
+        classes, counts = matrix_of(y_true, y_pred, sample_weight)
+        result._add(classes, counts, 0)
+        return result
 
     @classmethod
     def from_counts(cls, counts: ArrayLike, labels: ArrayLike | None = None) -> ConfusionMatrix:
@@ -144,11 +136,8 @@ class ConfusionMatrix:
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> ConfusionMatrix:
         """Add a batch, which may be empty or bring new classes, and return this matrix."""
-        labels, counts = matrix_of(y_true, y_pred, sample_weight)
-        if len(self._labels):
-            self._add(labels, counts, n_given=0)
-        elif len(labels):
-            self._labels, self._counts = labels, counts
+        classes, counts = matrix_of(y_true, y_pred, sample_weight, len(self._labels) > 0)
+        self._add(classes, counts, 0)
         return self
 
     def __add__(self, other: ConfusionMatrix) -> ConfusionMatrix:
@@ -248,6 +237,11 @@ class ConfusionMatrix:
         if confidence in (0, 1):
             raise ValueError(f"confidence must lie strictly between 0 and 1, got {confidence!r}.")
         tally = self._tally()
+        if (tally.margins % 1).any():
+            warn(
+                "An interval reads weights as numbers of rows, but these are fractions, so its width depends "
+                "on their scale. Count without sample_weight, or with the number of times each row occurred."
+            )
         if score == "accuracy":
             low, high = _wilson(tally.right.sum(), tally.actual.sum(), confidence)
             return float(low), float(high)
@@ -291,12 +285,15 @@ class ConfusionMatrix:
         """Merge in other counts. Arrays are replaced, never changed, so results and copies may share them."""
         if not len(labels):
             return
+        if not len(self._labels):
+            self._labels, self._counts, self._n_given = labels, counts, n_given
+            return
         is_alike = labels.dtype == self._labels.dtype and labels.tolist() == self._labels.tolist()
         if is_alike and n_given <= self._n_given:
             self._counts = self._counts + counts
             return
-        own_classes, own_codes = encode_labels(self._labels)
-        new_classes, new_codes = encode_labels(labels)
+        own_classes, own_codes = encode_labels(self._labels, "labels")
+        new_classes, new_codes = encode_labels(labels, "labels")
         classes, from_own, from_new = merge_classes(own_classes, new_classes, ("the matrix", "what is added"))
         check_matrix_size(len(classes))
         own, new = from_own[own_codes], from_new[new_codes]

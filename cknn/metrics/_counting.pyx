@@ -24,7 +24,6 @@ cdef enum:
     COPIES_FROM_ROWS = 16384
     CACHED_MATRIX = 512  # up to this side, one increment a row in a matrix beats three in the margins
     # Gaps between labels waste room in a table. Past these limits, encoding the labels first is cheaper.
-    LARGEST_MATRIX = 2048
     CELLS_PER_ROW = 16
     SLOTS_PER_ROW = 2
     FREE_ENTRIES = 4096  # allowed however few the rows are
@@ -228,18 +227,18 @@ cdef cnp.ndarray present_slots(cnp.ndarray table, bint is_matrix, cnp.ndarray se
     return slots
 
 
-cdef object count_by_value(const label_t *truth, Job *job, bint want_matrix):
+cdef object count_by_value(const label_t *truth, Job *job, Py_ssize_t longest_side):
     """(int64 classes, table) without the window's unused slots; None if the labels fit no window."""
     cdef cnp.ndarray seen, classes
     cdef Py_ssize_t step, position, most_cells
-    cdef bint fits
+    cdef bint fits, want_matrix = longest_side > 0
     # A sample usually finds the window; an odd step keeps it from seeing one of two alternating labels only.
     for step in (max(job.n_rows // SAMPLED_ROWS, <Py_ssize_t>LEAST_SAMPLING_STEP) | 1, 1):
         if not find_window(truth, job, step):
             return None
         if want_matrix:
             most_cells = CELLS_PER_ROW * job.n_rows + FREE_ENTRIES
-            fits = job.side <= LARGEST_MATRIX and job.side * job.side <= most_cells
+            fits = job.side <= longest_side and job.side * job.side <= most_cells
         else:
             fits = job.side <= min(SLOTS_PER_ROW * job.n_rows + FREE_ENTRIES, <Py_ssize_t>MARGINS_STRIDE)
         if not fits:
@@ -266,11 +265,11 @@ cdef Job job_for(cnp.ndarray prediction, cnp.ndarray weights):
     return job
 
 
-def count_numbers(y_true, y_pred, cnp.ndarray weights, bint want_matrix):
+def count_numbers(y_true, y_pred, cnp.ndarray weights, Py_ssize_t longest_side):
     """(classes, table) for two arrays of whole numbers in a narrow range; None for any other labels.
 
     Such labels index the table directly, which spares encoding them. `weights` has one entry a row;
-    a negative or non-finite one also gives None.
+    a negative or non-finite one also gives None. `longest_side` limits a matrix; 0 asks for margins.
     """
     if not (is_number_column(y_true) and is_number_column(y_pred)) or len(y_true) != len(y_pred):
         return None
@@ -283,17 +282,17 @@ def count_numbers(y_true, y_pred, cnp.ndarray weights, bint want_matrix):
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(truth)
     cdef Job job = job_for(prediction, weights)
     if type_number == cnp.NPY_DOUBLE:
-        counted = count_by_value(<const double *>labels, &job, want_matrix)
+        counted = count_by_value(<const double *>labels, &job, longest_side)
     elif type_number == cnp.NPY_FLOAT:
-        counted = count_by_value(<const float *>labels, &job, want_matrix)
+        counted = count_by_value(<const float *>labels, &job, longest_side)
     elif width == 8:
-        counted = count_by_value(<const int64_t *>labels, &job, want_matrix)
+        counted = count_by_value(<const int64_t *>labels, &job, longest_side)
     elif width == 4:
-        counted = count_by_value(<const int32_t *>labels, &job, want_matrix)
+        counted = count_by_value(<const int32_t *>labels, &job, longest_side)
     elif width == 2:
-        counted = count_by_value(<const int16_t *>labels, &job, want_matrix)
+        counted = count_by_value(<const int16_t *>labels, &job, longest_side)
     else:
-        counted = count_by_value(<const int8_t *>labels, &job, want_matrix)
+        counted = count_by_value(<const int8_t *>labels, &job, longest_side)
     if counted is None or type_number == cnp.NPY_INT64:
         return counted
     # Unsigned labels and booleans were read as signed integers, which holds only for the small ones.

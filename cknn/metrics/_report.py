@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cknn._inputs.labels import family_of, folded, listed, quoted, unwrapped
 from cknn._inputs.options import check_flag
 from cknn.exceptions import warn
 from cknn.metrics._formulas import total
@@ -93,7 +94,7 @@ class Report:
         entries = {}
         for row in self._classes:
             if row.name in entries:
-                raise ValueError(f"Two classes are named {row.name!r}, so a dictionary would lose one.")
+                raise ValueError(f"Two classes are named {quoted(row.name)}, so a dictionary would lose one.")
             entries[row.name] = row.to_dict()
         return entries
 
@@ -121,7 +122,8 @@ def classification_report(
     y_true, y_pred, labels, sample_weight, zero_division
         As in `precision_recall_fscore_support`.
     target_names : mapping or sequence of str, optional
-        Names to show: a mapping from label to name, or one name for each class in order.
+        Names to show: a mapping from label to name or from name to label, or one name for each class in
+        order. Names that are the labels themselves stay with their own class, in any order.
     digits : int
         Decimal places in the text.
     output_dict : bool
@@ -168,10 +170,12 @@ def class_names(classes: np.ndarray, target_names: Any = None, may_differ: bool 
     labels = list(classes) if classes.dtype.kind in "fMm" else classes.tolist()
     if target_names is None:
         return [str(label) for label in labels]
+    is_text = len(classes) > 0 and family_of(classes) in ("string", "bytes")
+    if is_text and hasattr(target_names, "iloc") and set(labels) <= set(target_names.index):
+        target_names = target_names.to_dict()
     if isinstance(target_names, Mapping):
-        if target_names and not any(label in target_names for label in labels):
-            raise ValueError(f"No key of target_names is one of the labels, which are {classes}.")
-        return [str(target_names.get(label, label)) for label in labels]
+        name_of = _by_label(target_names, labels)
+        return [str(name_of.get(label, label)) for label in labels]
     if isinstance(target_names, (str, set)) or not isinstance(target_names, Iterable):
         raise TypeError(f"target_names must be a sequence or a mapping, got {type(target_names).__name__}.")
     names = [str(name) for name in target_names]
@@ -179,9 +183,42 @@ def class_names(classes: np.ndarray, target_names: Any = None, may_differ: bool 
         if not may_differ:
             raise ValueError(
                 f"Number of classes, {len(labels)}, does not match size of target_names, {len(names)}. "
-                "Try specifying the labels parameter"
+                f"Try specifying the labels parameter. The classes are {listed(labels)}."
             )
         warn(f"labels size, {len(labels)}, does not match size of target_names, {len(names)}")
+    return _with_own_class(names, labels, is_text)
+
+
+def _by_label(mapping: Mapping, labels: list) -> Mapping:
+    """A mapping from label to name, given either that or its inverse."""
+    if not mapping or any(label in mapping for label in labels):
+        return mapping
+    inverse = {unwrapped(label): name for name, label in mapping.items() if np.isscalar(unwrapped(label))}
+    if not any(label in inverse for label in labels):
+        raise ValueError(f"No key of target_names is one of the labels, which are {listed(labels)}.")
+    if len(inverse) < len(mapping):
+        raise ValueError("target_names maps names to labels, so it must give each name a label of its own.")
+    return inverse
+
+
+def _with_own_class(names: list[str], labels: list, is_text: bool) -> list[str]:
+    """Names are taken in order, unless they spell the labels: no class may show under another's label."""
+    spelt = labels if is_text else list(map(str, labels))
+    if set(names).issuperset(spelt):
+        return spelt
+    if not is_text:  # the names 1, 2, 3 may well stand for the labels 0, 1, 2
+        return names
+    keys, name_keys = list(map(folded, spelt)), list(map(folded, names))
+    name_of = dict(zip(name_keys, names, strict=True))
+    if len(set(keys)) == len(keys) and name_of.keys() >= set(keys):
+        return [name_of[key] for key in keys]
+    taken = set(keys)
+    for label, key, name, name_key in zip(labels, keys, names, name_keys, strict=False):
+        if name_key != key and name_key in taken:
+            raise ValueError(
+                f"target_names would show the class {quoted(label)} as {name!r}, which is another class. "
+                f"Give the names in the order {listed(labels)}, or as a mapping from label to name."
+            )
     return names
 
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cknn._inputs.labels import plain_array
+from cknn._inputs.labels import declared_order, family_of, listed, plain_array
 from cknn._inputs.options import check_flag, check_number, check_option
 from cknn._inputs.vectors import as_weights
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_total_weight, locate_labels, refuse_empty
+from cknn.metrics._arguments import check_total_weight, refuse_empty
 from cknn.metrics._formulas import divide, kappa, matthews, mean, total
-from cknn.metrics._pairs import count_directly, encode_pair, tally_of
+from cknn.metrics._pairs import LONGEST_DIRECT_SIDE, count_directly, encode_pair, places_among, tally_of
 from cknn.metrics._tally import ALL_SCORES
 from cknn.metrics._warnings import warn_undefined
 
 _KAPPA_WEIGHTS = (None, "linear", "quadratic")  # each at the position of its power
+_ASK_FOR_ORDER = "Pass labels= to give the order of the grades."
 
 
 def accuracy_score(
@@ -58,13 +59,16 @@ def balanced_accuracy_score(
     tally = tally_of(y_true, y_pred, sample_weight)
     recalls, undefined = divide(tally.right, tally.actual, math.nan)
     if undefined:
-        warn("y_pred contains classes not in y_true")
+        warn(f"y_pred contains classes not in y_true: {listed(tally.classes[tally.actual == 0])}.")
     score = mean(recalls)
     if not adjusted:
         return score
     chance = 1 / int(np.count_nonzero(tally.actual))
     if chance == 1:
-        warn_undefined("Adjusted balanced accuracy is not defined when y_true holds one class.")
+        warn_undefined(
+            "Adjusted balanced accuracy is not defined when y_true holds one class, "
+            f"{listed(tally.classes[tally.actual > 0])}."
+        )
         return math.nan
     return (score - chance) / (1 - chance)
 
@@ -247,7 +251,8 @@ def cohen_kappa_score(
     y1, y2 : array-like of shape (n_rows,)
         The labels that each rater gave.
     labels : array-like, optional
-        The classes, in order. A row with any other label is left out.
+        The classes, in order. A row with any other label is left out. By default, the categories of
+        an ordered categorical column, or else all that occur, sorted.
     weights : {None, "linear", "quadratic"}
         How a disagreement grows with the gap between the two classes' positions.
     sample_weight : array-like of shape (n_rows,), optional
@@ -264,14 +269,17 @@ def cohen_kappa_score(
     if replace_undefined_by == replace_undefined_by:  # NaN is allowed
         check_number("replace_undefined_by", replace_undefined_by, -1, 1)
     classes, first, second, pair_weights = _rated_pairs(y1, y2, sample_weight)
+    is_plain = type(y1) is type(y2) is np.ndarray and classes.dtype.kind in "biuf"
+    if labels is None and weights is not None and not is_plain:
+        labels = _scale_of(y1, y2, classes)
+    n_classes = len(classes)
     if labels is not None:
-        labels, positions = locate_labels(labels, classes)
-        place_of_class = np.full(len(classes) + 1, -1, np.intp)  # absent labels land in the spare entry
-        place_of_class[positions] = np.arange(len(labels))
-        classes, first, second = labels, place_of_class[first], place_of_class[second]
+        places, n_classes = places_among(labels, classes)
+        places = np.where(places < n_classes, places, -1).astype(np.intp)
+        first, second = places[first], places[second]
         if first.max() < 0:
             raise ValueError("At least one label in `labels` must be present in `y1`, with some weight.")
-    score = kappa(first, second, pair_weights, len(classes), _KAPPA_WEIGHTS.index(weights))
+    score = kappa(first, second, pair_weights, n_classes, _KAPPA_WEIGHTS.index(weights))
     if math.isnan(score):
         warn_undefined(
             "`y1`, `y2` and `labels` have at most one label in common. `cohen_kappa_score` is undefined "
@@ -281,13 +289,34 @@ def cohen_kappa_score(
     return score
 
 
+def _scale_of(y1: Any, y2: Any, classes: np.ndarray) -> list | None:
+    """The grades in the order that the columns declare; None if they declare none."""
+    orders = sorted(filter(None, map(declared_order, (y1, y2))), key=len)
+    if not orders:
+        if len(classes) > 2 and family_of(classes) in ("string", "bytes"):
+            warn(f"The weights take the labels in alphabetical order: {listed(classes)}. " + _ASK_FOR_ORDER)
+        return None
+    scale, grades, shorter = orders[-1], set(orders[-1]), set(orders[0])
+    if [grade for grade in scale if grade in shorter] != orders[0]:
+        raise ValueError(
+            f"y1 and y2 order their categories differently: {listed(orders[0])} against {listed(scale)}. "
+            + _ASK_FOR_ORDER
+        )
+    strays = [label for label in classes.tolist() if label not in grades]
+    if strays and classes.dtype.kind not in "Mm":
+        raise ValueError(
+            f"The ordered categories {listed(scale)} have no place for {listed(strays)}. " + _ASK_FOR_ORDER
+        )
+    return scale
+
+
 def _rated_pairs(
     y1: Any, y2: Any, sample_weight: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The classes, and two class positions and a weight for each row, or for each cell of a small matrix."""
     names = ("y1", "y2")
     y1, y2 = plain_array(y1), plain_array(y2)
-    counted = count_directly(y1, y2, sample_weight, want_matrix=True)
+    counted = count_directly(y1, y2, sample_weight, LONGEST_DIRECT_SIDE)
     if counted:
         classes, matrix = counted
         first, second = matrix.nonzero()

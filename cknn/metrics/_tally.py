@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cknn._inputs.labels import listed, quoted
 from cknn._inputs.options import check_option
 from cknn.exceptions import warn
 from cknn.metrics._arguments import locate_labels, locate_pos_label
@@ -47,7 +48,7 @@ class Tally:
 
     def pooled(self) -> "Tally":
         """All classes as one, for micro averages."""
-        return Tally(self.classes[:1], np.add.reduce(self.margins, 1, keepdims=True))
+        return Tally(self.classes[:0], np.add.reduce(self.margins, 1, keepdims=True))
 
     def for_average(self, average: str | None, labels: Any, pos_label: Any) -> "Tally":
         """The counts that an `average` is taken over."""
@@ -58,7 +59,7 @@ class Tally:
             return self._positive_class(pos_label)
         if pos_label not in (None, 1):
             warn(
-                f"Note that pos_label (set to {pos_label!r}) is ignored when average != 'binary' "
+                f"Note that pos_label (set to {quoted(pos_label)}) is ignored when average != 'binary' "
                 f"(got {average!r}). You may use labels=[pos_label] to specify a single positive class."
             )
         chosen = self if labels is None else self.select(labels)
@@ -71,20 +72,18 @@ class Tally:
         if name == "f-score" and not 0 < beta * beta < _LARGEST_BETA_SQUARED:
             name = "precision" if beta < 1 else "recall"
         fallback = 0.0 if zero_division == "warn" else _fallback(zero_division)
-        if name == "precision":
-            values, undefined = divide(self.right, self.predicted, fallback)
-        elif name == "recall":
-            values, undefined = divide(self.right, self.actual, fallback)
-        else:
+        if name == "f-score":
             square = float(beta) ** 2
-            values, undefined = divide(
-                (1 + square) * self.right, square * self.actual + self.predicted, fallback
-            )
+            hits, tries = (1 + square) * self.right, square * self.actual + self.predicted
+        else:
+            hits, tries = self.right, self.predicted if name == "precision" else self.actual
+        values, undefined = divide(hits, tries, fallback)
         if undefined and zero_division == "warn" and name in warn_for:
             where = "due to" if len(values) == 1 else "in labels with"
+            which = f": {listed(self.classes[tries == 0])}" if len(self.classes) else ""
             warn_undefined(
-                f"{name.capitalize()} is ill-defined and being set to 0.0 {where} "
-                f"no {_LACKING[name]} samples. Use `zero_division` parameter to control this behavior."
+                f"{name.capitalize()} is ill-defined and being set to 0.0 {where} no {_LACKING[name]} "
+                f"samples{which}. Use `zero_division` parameter to control this behavior."
             )
         return values
 
@@ -97,7 +96,7 @@ class Tally:
         if len(self.classes) > 2:
             raise ValueError(
                 "Target is multiclass but average='binary'. Please choose another average setting, "
-                "one of [None, 'micro', 'macro', 'weighted']."
+                f"one of [None, 'micro', 'macro', 'weighted']. The labels are {listed(self.classes)}."
             )
         position = locate_pos_label(pos_label, self.classes)
         if position < 0:

@@ -31,6 +31,8 @@ class ThresholdCurve:
         The number (or weight) of rows in each class.
     """
 
+    _score_dtype: np.dtype = np.dtype(np.float64)
+
     def __init__(
         self, thresholds: np.ndarray, tp: np.ndarray, fp: np.ndarray, positives: float, negatives: float
     ) -> None:
@@ -74,9 +76,17 @@ class ThresholdCurve:
     def __repr__(self) -> str:
         return f"<ThresholdCurve: {len(self):,} thresholds>"
 
+    def _points_of(self, thresholds: Any) -> np.ndarray:
+        """Where thresholds fall. They are rounded to the scores' type first, as in `scores >= 0.7`."""
+        with np.errstate(over="ignore"):
+            own, given = (np.asarray(values, self._score_dtype) for values in (self.thresholds, thresholds))
+        return own.searchsorted(given)
+
     def _at(self, points: Any, thresholds: np.ndarray | None = None) -> "ThresholdCurve":
         thresholds = self.thresholds[points] if thresholds is None else thresholds
-        return ThresholdCurve(thresholds, self.tp[points], self.fp[points], self.positives, self.negatives)
+        part = ThresholdCurve(thresholds, self.tp[points], self.fp[points], self.positives, self.negatives)
+        part._score_dtype = self._score_dtype
+        return part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +118,8 @@ def threshold_curve(
     y_true, y_score, pos_label, sample_weight
         As in `precision_recall_curve`.
     thresholds : array-like, optional
-        A grid, which is sorted. By default, every distinct score and then `inf`, which predicts nothing.
+        A grid, which is sorted, and compared with the scores in their own precision. By default, every
+        distinct score and then `inf`, which predicts nothing.
 
     Examples
     --------
@@ -118,7 +129,7 @@ def threshold_curve(
     """
     grid = None if thresholds is None else _read_grid(thresholds)
     curve = _whole_curve(*_rank(y_true, y_score, pos_label, sample_weight))
-    return curve if grid is None else curve._at(curve.thresholds.searchsorted(grid), grid)
+    return curve if grid is None else curve._at(curve._points_of(grid), grid)
 
 
 def best_threshold(
@@ -183,7 +194,10 @@ def _rank(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tupl
 
 def _whole_curve(ranking: Ranking, origin: Origin) -> ThresholdCurve:
     thresholds, tp, fp = rising_counts(ranking)
-    return ThresholdCurve(as_floats(thresholds, origin), tp, fp, tp[0].item(), fp[0].item())
+    curve = ThresholdCurve(as_floats(thresholds, origin), tp, fp, tp[0].item(), fp[0].item())
+    if isinstance(origin, np.dtype) and origin.kind == "f":
+        curve._score_dtype = origin
+    return curve
 
 
 def _falling_blocks(ranking: Ranking, origin: Origin, from_infinity: bool) -> Iterable[ThresholdCurve]:

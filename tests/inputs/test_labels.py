@@ -161,6 +161,23 @@ def test_a_few_classes_merge_into_many(form, few):
     assert_array_equal(classes[from_b], b)
 
 
+@pytest.mark.parametrize("forms", [(object, str), (str, object), ("T", str), (str, "T"), ("T", "T")])
+def test_texts_merge_into_many_of_another_type(forms):
+    many = [f"a long name for the class {number:04}" for number in range(0, 2000, 2)]
+    few = [many[7], many[7] + "!", "z"]
+    classes, from_many, from_few = merge_classes(np.array(many, forms[0]), np.array(few, forms[1]))
+    assert classes.tolist() == sorted({*many, *few})
+    assert (classes[from_many].tolist(), classes[from_few].tolist()) == (many, few)
+
+
+@pytest.mark.parametrize("layout", ["string_view", "binary_view", "int64"])
+def test_a_missing_label_in_arrow_is_found(layout):
+    pa = pytest.importorskip("pyarrow")
+    value = 1 if layout == "int64" else "a"
+    with pytest.raises(ValueError, match=r"missing.*row 2"):
+        encode_labels(pa.chunked_array([[value], [value, None]], layout))
+
+
 def test_one_long_text_in_a_list_does_not_widen_every_label():
     classes, _ = encode_labels(["b", "a" * 10_000])
     assert_array_equal(classes, np.array(["a" * 10_000, "b"], object), strict=True)

@@ -84,7 +84,7 @@ def test_kappa_equals_sklearn(problem, weighting, replacement):
 def test_report_equals_sklearn_to_the_character(output_dict, problem, zero_division, digits, spare_names):
     y_true, y_pred, weights, labels = problem
     n_classes = len({*y_true, *y_pred} if labels is None else labels)
-    names = None if spare_names is None else WORDS[: n_classes + spare_names].tolist()
+    names = None if spare_names is None else WORDS[20 : 20 + n_classes + spare_names].tolist()
     options = {"labels": labels, "target_names": names, "digits": digits, "zero_division": zero_division}
     assert_as_sklearn(
         "classification_report", y_true, y_pred, sample_weight=weights, output_dict=output_dict, **options
