@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cknn import metrics
+from cknn._inputs.labels import quoted
 from cknn.neighbors import regression_scores
 from cknn.neighbors.vote import Output
 
@@ -52,6 +53,7 @@ _OF_ONE_CLASS = {*_OF_LABELS, "average_precision", "roc_auc"}
 _PROBABILITY_PARAMETERS = {"y_score", "y_scores", "y_prob", "y_probs", "y_proba", "y_pred_proba"}
 # Older versions of scikit-learn call the probabilities of these y_pred.
 _LOG_LOSSES = {"log_loss", "d2_log_loss_score"}
+_LOSS_ENDINGS = ("_loss", "_error", "_deviance")
 
 
 class Scorer:
@@ -72,6 +74,7 @@ class Scorer:
         self._function = scoring if callable(scoring) else named[scoring]
         self._classes = classes
         self._positive: int | None = None  # the code of the one class that is scored
+        self.sign = -1 if _library_name(scoring).endswith(_LOSS_ENDINGS) else 1  # -1 if lower is better
         parameters = _parameters_of(scoring) if callable(scoring) else {}
         if classes is None:
             if pos_label is not None:
@@ -90,17 +93,16 @@ class Scorer:
     ) -> None:
         """Give it what it asks for, and see that it agrees with `pos_label` on the positive class."""
         function = self._function
-        inner = function.func if isinstance(function, partial) else function
-        is_library = str(getattr(inner, "__module__", "")).startswith(("cknn.metrics", "sklearn.metrics"))
+        library_name = _library_name(function)
         takes_probabilities = bool(_PROBABILITY_PARAMETERS.intersection(list(parameters)[1:2])) or (
-            is_library and getattr(inner, "__name__", "") in _LOG_LOSSES
+            library_name in _LOG_LOSSES
         )
         self.output = Output.PROBABILITIES if takes_probabilities else Output.CODES
         takes_one_column = takes_probabilities and len(classes) == 2
         positive = 1
         if "pos_label" not in parameters:
             # The libraries' scores without a pos_label treat the classes alike.
-            if chosen is not None and not is_library and not (takes_one_column and chosen == positive):
+            if chosen is not None and not library_name and not (takes_one_column and chosen == positive):
                 raise ValueError(
                     "pos_label cannot be passed on to the scoring function. "
                     "Give the function a parameter named pos_label."
@@ -108,7 +110,7 @@ class Scorer:
         elif chosen is not None:
             bound = getattr(function, "keywords", {}).get("pos_label")
             if bound is not None and _code_of(bound, classes) != chosen:
-                raise ValueError(f"pos_label differs from the scoring function's own, {_quote(bound)}.")
+                raise ValueError(f"pos_label differs from the scoring function's own, {quoted(bound)}.")
             self._function, positive = partial(function, pos_label=classes[chosen]), chosen
         elif takes_one_column and parameters["pos_label"].default is not None:
             positive = _default_positive(parameters["pos_label"].default, classes, "The scoring function")
@@ -155,6 +157,13 @@ class Scorer:
         return float(score)
 
 
+def _library_name(scoring: Any) -> str:
+    """The name of a function of cknn.metrics or sklearn.metrics, even inside a partial; otherwise empty."""
+    function = scoring.func if isinstance(scoring, partial) else scoring
+    is_library = str(getattr(function, "__module__", "")).startswith(("cknn.metrics", "sklearn.metrics"))
+    return getattr(function, "__name__", "") if is_library else ""
+
+
 def _parameters_of(scoring: Callable) -> Mapping[str, inspect.Parameter]:
     try:
         signature = inspect.signature(scoring)
@@ -191,10 +200,10 @@ def _positive_of_name(name: str, classes: np.ndarray, chosen: int | None) -> int
 def _default_positive(label: Any, classes: np.ndarray, subject: str) -> int:
     code = _find(label, classes)
     if code is None:
-        lacking = "" if label is inspect.Parameter.empty else f", and not the positive label {_quote(label)}"
+        lacking = "" if label is inspect.Parameter.empty else f", and not the positive label {quoted(label)}"
         raise ValueError(
             f"{subject} scores one class, but y has the classes {_quote_all(classes)}{lacking}. "
-            f"Say which is positive with pos_label, such as pos_label={_quote(classes[0])}."
+            f"Say which is positive with pos_label, such as pos_label={quoted(classes[0])}."
         )
     return code
 
@@ -202,7 +211,7 @@ def _default_positive(label: Any, classes: np.ndarray, subject: str) -> int:
 def _code_of(pos_label: Any, classes: np.ndarray) -> int:
     code = _find(pos_label, classes)
     if code is None:
-        raise ValueError(f"pos_label={_quote(pos_label)} is not one of y's classes, {_quote_all(classes)}.")
+        raise ValueError(f"pos_label={quoted(pos_label)} is not one of y's classes, {_quote_all(classes)}.")
     return code
 
 
@@ -212,9 +221,5 @@ def _find(label: Any, classes: np.ndarray) -> int | None:
     return next((code for code, known in enumerate(classes) if known == label), None)
 
 
-def _quote(label: Any) -> str:
-    return repr(label.item() if isinstance(label, np.generic) else label)
-
-
 def _quote_all(classes: np.ndarray) -> str:
-    return f"[{', '.join(map(_quote, classes[:10]))}{', ...' if len(classes) > 10 else ''}]"
+    return f"[{', '.join(map(quoted, classes[:10]))}{', ...' if len(classes) > 10 else ''}]"

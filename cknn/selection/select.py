@@ -35,7 +35,7 @@ class KSelection:
     train_mean : ndarray or None
         The mean score on the training rows, if it was asked for.
     best_k : int
-        The k with the highest mean. Equal means go to the smaller k.
+        The k with the highest mean, or the lowest of a loss. Equal means go to the smaller k.
     one_se_k : int
         The largest k whose mean is within one standard error of the best.
     best_estimator : estimator or None
@@ -82,7 +82,7 @@ def select_k(
         A scikit-learn name, or a function `(y_true, y_pred) -> float` for which higher is better.
         By default accuracy, or R² for a regressor. A function whose second parameter is named `y_score`,
         `y_prob` or `y_proba` gets probabilities: the positive class's, or a column for each of more than
-        two classes.
+        two classes. With one of scikit-learn's losses or errors, such as `log_loss`, the lowest wins.
     pos_label : label, optional
         The class that "precision", "recall", "f1", "average_precision" and "roc_auc" set against the
         rest; by default the label 1. It is passed on to a function that has a parameter of this name.
@@ -107,7 +107,8 @@ def select_k(
     if groups is not None and (cv is None or isinstance(cv, str | Integral)):
         raise ValueError(f"cv={cv!r} would ignore groups. Pass a splitter, such as GroupKFold, as cv.")
     wanted = _default_ks(task) if ks is None else _checked_ks(ks, len(task.y))
-    sweep = _Sweep(task, Scorer(scoring, task.classes, pos_label), np.unique(wanted), may_drop_ks=ks is None)
+    scorer = Scorer(scoring, task.classes, pos_label)
+    sweep = _Sweep(task, scorer, np.unique(wanted), may_drop_ks=ks is None)
     try:
         if isinstance(cv, str) and cv == "loo":
             sweep.leave_one_out(return_train_score, verbose)
@@ -126,8 +127,9 @@ def select_k(
     mean = scores.mean(axis=1)
     if np.isnan(mean).all():
         raise ValueError("The score is NaN for every k: it is undefined on at least one fold.")
-    best_k = int(tried[mean == np.nanmax(mean)].min())
-    floor = np.nanmax(mean) - sweep.standard_error(best_k)
+    merit = scorer.sign * mean
+    best_k = int(tried[merit == np.nanmax(merit)].min())
+    floor = np.nanmax(merit) - sweep.standard_error(best_k)
     train_scores = [row[places] for row in sweep.train_scores]
     return KSelection(
         ks=tried,
@@ -136,7 +138,7 @@ def select_k(
         std=scores.std(axis=1),
         train_mean=np.mean(train_scores, axis=0) if return_train_score else None,
         best_k=best_k,
-        one_se_k=int(tried[mean >= floor].max(initial=best_k)),
+        one_se_k=int(tried[merit >= floor].max(initial=best_k)),
         best_estimator=task.unfitted(best_k).fit(X, task.y) if refit else None,
     )
 

@@ -356,6 +356,17 @@ def test_a_score_of_one_class_asks_for_pos_label_and_follows_it(name, rare, comm
         assert_allclose(scores_of(y, partial(function, pos_label=rare)), expected)
 
 
+@pytest.mark.parametrize("loss", [sklearn.metrics.mean_squared_error, sklearn.metrics.log_loss])
+def test_the_lowest_of_a_known_loss_wins(loss):
+    model = KNeighborsClassifier() if loss is sklearn.metrics.log_loss else KNeighborsRegressor()
+    found, expected = (
+        select_k(model, X, Y, KS, scoring=scoring)
+        for scoring in (partial(loss), lambda y_true, y_proba: -loss(y_true, y_proba))
+    )
+    assert_array_equal(found.mean, -expected.mean)
+    assert (found.best_k, found.one_se_k) == (expected.best_k, expected.one_se_k)
+
+
 def test_pos_label_sets_one_of_many_classes_against_the_rest():
     scorer = sklearn.metrics.make_scorer(sklearn.metrics.recall_score, labels=[2], average="macro")
     assert_equals_grid_search(
