@@ -132,6 +132,17 @@ def test_many_queries_are_answered_in_blocks(no_cluster):
     assert_array_equal(model.kneighbors(queries), KNeighborsClassifier().fit(X, Y).kneighbors(queries))
 
 
+@pytest.mark.parametrize("include_ties", [False, True])
+def test_a_weights_function_sees_all_the_queries_at_once(no_cluster, monkeypatch, include_ties):
+    monkeypatch.setattr("cknn.distributed.classifier._MOST_QUERIES_A_BLOCK", 16)
+    monkeypatch.setattr("cknn.distributed.classifier._BLOCKS_A_GRAPH", 2)
+    settings = {"weights": lambda d: np.exp(-((d / (0.01 + d.mean())) ** 2)), "include_ties": include_ties}
+    expected = KNeighborsClassifier(**settings).fit(X, Y)
+    model = DaskKNeighborsClassifier(**settings).fit(spread(X, 150), Y)
+    for given, queries in [(QUERIES, QUERIES), (spread(QUERIES, (0, 15, 25)), QUERIES), (None, None)]:
+        assert_array_equal(np.asarray(model.predict_proba(given)), expected.predict_proba(queries))
+
+
 def test_frames_of_unknown_lengths_equal_one_fit(client):
     dd = pytest.importorskip("dask.dataframe")
     frame = pytest.importorskip("pandas").DataFrame({"u": X[:, 0], "v": X[:, 1], "label": Y, "n": range(300)})

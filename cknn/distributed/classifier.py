@@ -18,7 +18,7 @@ from cknn._inputs.tables import FeatureNames, as_feature_names, as_table, check_
 from cknn._threads import thread_count
 from cknn.distances.resolve import resolve_metric
 from cknn.distributed.partitions import KeepAlive, known_lengths, map_partitions, split
-from cknn.distributed.querying import nearest, predicted
+from cknn.distributed.querying import Block, nearest, predicted
 from cknn.distributed.scores import confusion
 from cknn.distributed.shards import Queries, own_rows, read_queries
 from cknn.distributed.training import Training, fit_shards
@@ -36,8 +36,8 @@ _MOST_CANDIDATES_A_BLOCK = 1 << 19
 # Queries held in memory travel inside the graph, so a long table is sent as several graphs.
 _BLOCKS_A_GRAPH = 64
 
-# Builds the graph for a block of queries, given a note that places an error; one result for each output.
-Answer = Callable[[Delayed, str], list[Delayed]]
+# Builds the graph for blocks of queries: for each output, a result for each block.
+Answer = Callable[[list[Block]], list[list[Delayed]]]
 
 
 class _Model(NamedTuple):
@@ -106,9 +106,9 @@ class DaskKNeighborsClassifier(Estimator):
         k = _checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, model.training, X)
         wanted = (0, 1) if return_distance else (1,)
 
-        def answer(queries: Delayed, note: str) -> list[Delayed]:
-            page = nearest(model.training, queries, k, note)
-            return [delayed(operator.getitem)(page, part) for part in wanted]
+        def answer(blocks: list[Block]) -> list[list[Delayed]]:
+            pages = [nearest(model.training, block.queries, k, block.note) for block in blocks]
+            return [[delayed(operator.getitem)(page, part) for page in pages] for part in wanted]
 
         empties = [np.empty((0, k), (np.float64, np.intp)[part]) for part in wanted]
         found = self._query(model, X, k, answer, empties)
@@ -161,12 +161,20 @@ class DaskKNeighborsClassifier(Estimator):
         k = _checked_k(self.n_neighbors, model.training, X)
         rules = {name: getattr(self, name) for name in ("weights", "tie_break", "include_ties")}
 
-        def answer(queries: Delayed, note: str) -> list[Delayed]:
-            return [predicted(model.training, queries, k, note, output, **rules)]
+        def answer(blocks: list[Block]) -> list[list[Delayed]]:
+            return [predicted(model.training, blocks, k, output, **rules)]
 
-        return self._query(model, X, k, answer, [empty])[0]
+        return self._query(model, X, k, answer, [empty], in_one_graph=callable(self.weights))[0]
 
-    def _query(self, model: _Model, X: Any, k: int, answer: Answer, empties: list[np.ndarray]) -> list:
+    def _query(
+        self,
+        model: _Model,
+        X: Any,
+        k: int,
+        answer: Answer,
+        empties: list[np.ndarray],
+        in_one_graph: bool = False,
+    ) -> list:
         """One array for each of `empties`, which give the dtypes and widths."""
         block_size = max(1, min(_MOST_QUERIES_A_BLOCK, _MOST_CANDIDATES_A_BLOCK // k))
         check = partial(
@@ -185,7 +193,8 @@ class DaskKNeighborsClassifier(Estimator):
             return _answer_lazily(_partition_blocks(X), answer, empties, KeepAlive(model, X))
         table, names = as_table(X)
         check(table, names)
-        return _answer_now(table, block_size, answer, empties, self.verbose)
+        graph_size = max(1, len(table)) if in_one_graph else block_size * _BLOCKS_A_GRAPH
+        return _answer_now(table, block_size, graph_size, answer, empties, self.verbose)
 
 
 def _columns_of(X: Any) -> tuple[int, FeatureNames]:
@@ -205,19 +214,21 @@ def _checked_k(k: Any, training: Training, X: Any) -> int:
     return checked_k(k, training.bounds[-1], training.n_eligible, leaves_one_out=X is None)
 
 
-def _training_blocks(training: Training, block_size: int) -> Iterator[tuple[Delayed, float, str]]:
+def _training_blocks(training: Training, block_size: int) -> Iterator[Block]:
     ranges = pairwise(training.bounds)
     for shard, columns, (first_row, end_row) in zip(training.shards, training.columns, ranges, strict=True):
         for start in range(0, end_row - first_row, block_size):
             stop = min(start + block_size, end_row - first_row)
-            yield delayed(own_rows)(shard, columns, start, stop), stop - start, _note(first_row + start)
+            yield Block(
+                delayed(own_rows)(shard, columns, start, stop), stop - start, _note(first_row + start)
+            )
 
 
-def _partition_blocks(X: Any) -> Iterator[tuple[Delayed, float, str]]:
+def _partition_blocks(X: Any) -> Iterator[Block]:
     lengths = known_lengths(X)
     for number, queries in enumerate(map_partitions(read_queries, split(X, "X"), "X")):
         note = f"Queries are counted within partition {number} of X."
-        yield queries, lengths[number] if lengths else math.nan, note
+        yield Block(queries, lengths[number] if lengths else math.nan, note)
 
 
 def _note(first_query: int) -> str:
@@ -225,34 +236,38 @@ def _note(first_query: int) -> str:
 
 
 def _answer_lazily(
-    blocks: Iterator[tuple[Delayed, float, str]],
+    blocks: Iterator[Block],
     answer: Answer,
     empties: list[np.ndarray],
     keep_alive: KeepAlive,
 ) -> list[da.Array]:
-    outputs: list[list[da.Array]] = [[] for _ in empties]
-    for queries, length, note in blocks:
-        results = answer(delayed(keep_alive)(queries), note)
-        for output, result, empty in zip(outputs, results, empties, strict=True):
-            output.append(da.from_delayed(result, (length, *empty.shape[1:]), meta=empty))
-    return [da.concatenate(output) for output in outputs]
+    held = [block._replace(queries=delayed(keep_alive)(block.queries)) for block in blocks]
+    return [
+        da.concatenate(
+            [
+                da.from_delayed(result, (block.length, *empty.shape[1:]), meta=empty)
+                for block, result in zip(held, results, strict=True)
+            ]
+        )
+        for results, empty in zip(answer(held), empties, strict=True)
+    ]
 
 
 def _answer_now(
-    table: Any, block_size: int, answer: Answer, empties: list[np.ndarray], verbose: bool
+    table: Any, block_size: int, graph_size: int, answer: Answer, empties: list[np.ndarray], verbose: bool
 ) -> list:
     outputs = [np.empty((len(table), *empty.shape[1:]), empty.dtype) for empty in empties]
-    graph_size = block_size * _BLOCKS_A_GRAPH
     with progress_bar(verbose, len(table)) as progress:
         for first in range(0, len(table), graph_size):
             last = min(first + graph_size, len(table))
             starts = range(first, last, block_size)
-            blocks = [delayed(Queries(table[start : start + block_size]), traverse=False) for start in starts]
-            for start, results in zip(
-                starts, dask.compute(*map(answer, blocks, map(_note, starts))), strict=True
-            ):
-                for output, result in zip(outputs, results, strict=True):
-                    output[start : start + block_size] = result
+            tables = (table[start : start + block_size] for start in starts)
+            blocks = [
+                Block(delayed(Queries(rows), traverse=False), len(rows), _note(start))
+                for start, rows in zip(starts, tables, strict=True)
+            ]
+            for output, results in zip(outputs, dask.compute(*answer(blocks)), strict=True):
+                np.concatenate(results, out=output[first:last])
             if progress:
                 progress(last - first)
     return outputs

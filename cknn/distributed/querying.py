@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -18,6 +18,12 @@ from cknn.neighbors.vote import Output, Vote
 from cknn.neighbors.voters import Voters
 
 
+class Block(NamedTuple):
+    queries: Delayed
+    length: float  # NaN if it is not known
+    note: str  # added to an error, to place it
+
+
 def nearest(training: Training, queries: Delayed, k: int, note: str = "") -> Delayed:
     """The page of each query's k nearest rows among all the shards. `note` is added to an error."""
     pages = []
@@ -29,12 +35,43 @@ def nearest(training: Training, queries: Delayed, k: int, note: str = "") -> Del
 
 
 def predicted(
-    training: Training, queries: Delayed, k: int, note: str, output: Output, **rules: Any
-) -> Delayed:
-    """The votes of a block of queries. `rules` are the estimator's weights, tie_break and include_ties."""
+    training: Training, blocks: Sequence[Block], k: int, output: Output, **rules: Any
+) -> list[Delayed]:
+    """The votes of each block of queries. `rules` are the estimator's weights, tie_break and include_ties."""
     new_vote = partial(_new_vote, training.classes, training.class_weights, output, k, rules)
-    page = nearest(training, queries, new_vote(0).depth, note)
-    if not rules["include_ties"]:
+    pages = [nearest(training, block.queries, new_vote(0).depth, block.note) for block in blocks]
+    queries = [block.queries for block in blocks]
+    vote = partial(_vote, training, new_vote, rules["include_ties"])
+    if not callable(rules["weights"]):
+        return list(map(vote, pages, queries))
+    # A weights function sees all the queries' distances in one call, as it does on one machine.
+    votes = vote(delayed(_join_pages)(pages), delayed(_join_queries)(queries))
+    parts = delayed(_split_like)(votes, pages)
+    return [parts[number] for number in range(len(blocks))]
+
+
+def _join_pages(pages: list[Page]) -> tuple:
+    return tuple(map(_join, zip(*pages, strict=True)))
+
+
+def _join_queries(blocks: list[Queries]) -> Queries:
+    return Queries(_join([block.table for block in blocks]), _join([block.skip for block in blocks]))
+
+
+def _join(arrays: Sequence) -> Any:
+    if arrays[0] is None:
+        return None
+    return np.concatenate([array for array in arrays if len(array)] or arrays)
+
+
+def _split_like(votes: np.ndarray, pages: list[Page]) -> list[np.ndarray]:
+    return np.split(votes, np.cumsum([len(page[0]) for page in pages[:-1]], dtype=np.intp))
+
+
+def _vote(
+    training: Training, new_vote: Callable[[int], Vote], include_ties: bool, page: Delayed, queries: Delayed
+) -> Delayed:
+    if not include_ties:
         return delayed(_count)(new_vote, page)
     # Inside a partial the shards are hidden from Dask, which would otherwise bring them all to this task.
     return delayed(_count)(new_vote, page, partial(_next_ties, training), queries)
