@@ -57,6 +57,7 @@ plugins:
             allow_inspection: false # read the source and stubs, so that the site builds without a compiler
             docstring_section_style: list
             docstring_style: numpy
+            extensions: [docs/shared_parameters.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -15,7 +15,8 @@ from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.tables import as_table
 from cknn._inputs.vectors import check_finite
 from cknn.metrics import ConfusionMatrix, ThresholdCurve, ThresholdPoint
-from cknn.metrics._report import class_names
+from cknn.metrics._docstrings import complete_docstrings
+from cknn.metrics._labels.report import class_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +49,9 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axe
     model : classifier or pipeline
         Fitted on two features.
     X : array-like of shape (n_rows, 2)
+        The rows to show. They set the limits of the axes.
     y : array-like of shape (n_rows,)
+        Their labels.
 
     Examples
     --------
@@ -90,7 +93,12 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axe
 
 
 def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None) -> Axes:
-    """A heat map of a `ConfusionMatrix`, with the counts written in for up to 30 classes.
+    """A heat map of a confusion matrix, with the counts written in for up to 30 classes.
+
+    Parameters
+    ----------
+    cm : ConfusionMatrix
+        The counts to draw.
 
     Examples
     --------
@@ -125,7 +133,7 @@ def precision_recall(
     *,
     label: str = "Classifier",
 ) -> Axes:
-    """Precision against recall. `mark` is a threshold, or a point from `best_threshold`.
+    """Precision against recall.
 
     Examples
     --------
@@ -167,7 +175,7 @@ def roc(curve: ThresholdCurve, ax: Axes | None = None, *, label: str = "Classifi
 def threshold_scores(
     curve: ThresholdCurve, mark: ThresholdPoint | float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Precision, recall and F1 against the threshold. `mark` is as in `precision_recall`.
+    """Precision, recall and F1 against the threshold.
 
     Examples
     --------
@@ -190,6 +198,11 @@ def threshold_scores(
 
 def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
     """The scores from `select_k` against k, with their spread over the folds and both choices of k.
+
+    Parameters
+    ----------
+    result : KSelection
+        From `cknn.select_k`.
 
     Examples
     --------
@@ -340,3 +353,6 @@ def _write_counts(ax: Axes, counts: np.ndarray, largest: float) -> None:
     for (row, column), text in texts.items():
         colour = "white" if counts[row, column] > 0.6 * largest else "black"
         ax.text(column, row, text, ha="center", va="center", color=colour, size=size)
+
+
+complete_docstrings(globals(), __all__)

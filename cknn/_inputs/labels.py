@@ -4,7 +4,7 @@ import contextlib
 import math
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -239,7 +239,8 @@ def _distinct_values(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
         raise TypeError(f"Sparse data was passed for {name}, which is not supported: give one label a row.")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         _refuse(None, int(np.nonzero(y.mask)[0][0]), name)
-    return _from_column(y, name) or _from_array(np.asarray(y), name)
+    column = None if isinstance(y, np.ndarray) else _as_column(y, name)
+    return _from_array(np.asarray(y), name) if column is None else _from_column(column, name)
 
 
 def _from_array(y: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -282,10 +283,8 @@ def _from_objects(y: list | np.ndarray, name: str) -> tuple[np.ndarray, list]:
     for position, family in enumerate(families):
         if family != families[0]:
             row = _first_row(numbers, position)
-            found = (
-                f"{name} holds {quoted(distinct[0])} at row 0 and {quoted(distinct[position])} at row {row}"
-            )
-            _refuse_mix(families[0], family, found)
+            first, other = quoted(distinct[0]), quoted(distinct[position])
+            _refuse_mix(families[0], family, f"{name} holds {first} at row 0 and {other} at row {row}")
     return numbers, distinct
 
 
@@ -320,11 +319,7 @@ def _as_column(y: Any, name: str) -> Any:
     return _as_column(column.to_native().array.__arrow_array__(), name) if is_on_arrow else column
 
 
-def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """Read a data frame library's column; None when `y` is something else."""
-    column = None if isinstance(y, np.ndarray) else _as_column(y, name)
-    if column is None:
-        return None
+def _from_column(column: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     import narwhals as nw
 
     if column.implementation.is_pyarrow():
@@ -334,17 +329,10 @@ def _from_column(y: Any, name: str) -> tuple[np.ndarray, np.ndarray] | None:
     if column.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such types.
         return _from_list(column.to_list(), name)
     codes = _codes_of(column)
-    if codes is None:
-        return _from_array(column.to_numpy(), name)
-    numbers, first_rows = number_items(codes)
-    values = column[first_rows].to_numpy()
-    try:
-        value_numbers, values = _from_array(values, name)
-    except ValueError:
-        return _from_array(column.to_numpy(), name)  # raises again, with the right row
-    if len(values) < len(first_rows):
-        renumber(numbers, value_numbers)
-    return numbers, values
+    with contextlib.suppress(ValueError):  # raised again below, with the right row
+        if codes is not None:
+            return _from_codes(codes, lambda rows: column[rows].to_numpy(), name)
+    return _from_array(column.to_numpy(), name)
 
 
 def _from_arrow(array: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -355,13 +343,17 @@ def _from_arrow(array: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
         return _from_array(array.to_numpy(), name)
     with contextlib.suppress(ValueError, NotImplementedError):  # the list below finds the row of an error
         encoded = array.dictionary_encode().combine_chunks()
-        codes = encoded.indices.to_numpy()
-        numbers, first_rows = number_items(codes)
-        entries = encoded.dictionary.to_numpy(zero_copy_only=False)
-        value_numbers, values = _from_array(entries[codes[first_rows]], name)
-        renumber(numbers, value_numbers)
-        return numbers, values
+        codes, entries = encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False)
+        return _from_codes(codes, lambda rows: entries[codes[rows]], name)
     return _from_list(array.to_pylist(), name)
+
+
+def _from_codes(codes: np.ndarray, values_at: Callable, name: str) -> tuple[np.ndarray, np.ndarray]:
+    numbers, first_rows = number_items(codes)
+    value_numbers, values = _from_array(values_at(first_rows), name)
+    if len(values) < len(first_rows):
+        renumber(numbers, value_numbers)
+    return numbers, values
 
 
 def _codes_of(column: Any) -> np.ndarray | None:

@@ -1,14 +1,13 @@
 """Scores for judging a classifier, with scikit-learn's names, arguments and results.
 
-Scores of labels are derived from per-class counts (`_tally`), made in one pass (`_counting`). Curves,
-areas and thresholds come from sorting the scores (`_ranking`) and one walk down them (`_walk`).
+`_labels` holds the scores of predicted labels, and `_ranked` the curves and areas.
 """
 
-from cknn.metrics._areas import average_precision_score, roc_auc_score
+from cknn.metrics._checks import UndefinedMetricWarning
 from cknn.metrics._confusion import ConfusionMatrix, confusion_matrix
-from cknn.metrics._curves import precision_recall_curve, roc_curve
-from cknn.metrics._report import Report, classification_report
-from cknn.metrics._scores import (
+from cknn.metrics._docstrings import complete_docstrings as _complete_docstrings
+from cknn.metrics._labels.report import Report, classification_report
+from cknn.metrics._labels.scores import (
     accuracy_score,
     balanced_accuracy_score,
     cohen_kappa_score,
@@ -19,8 +18,9 @@ from cknn.metrics._scores import (
     precision_score,
     recall_score,
 )
+from cknn.metrics._ranked.areas import average_precision_score, roc_auc_score
+from cknn.metrics._ranked.curves import precision_recall_curve, roc_curve
 from cknn.metrics._thresholds import ThresholdCurve, ThresholdPoint, best_threshold, threshold_curve
-from cknn.metrics._warnings import UndefinedMetricWarning
 
 __all__ = [
     "ConfusionMatrix",
@@ -46,3 +46,7 @@ __all__ = [
     "roc_curve",
     "threshold_curve",
 ]
+
+_complete_docstrings(globals(), __all__)
+for _name in filter(str.islower, __all__):
+    globals()[_name].__module__ = __name__  # a pickled scorer then survives a function's move

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,10 +14,16 @@ from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals, check_finite
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_total_weight, read_label_list, refuse_empty
-from cknn.metrics._pairs import NAMES, check_matrix_size, is_one_boolean, matrix_of, matrix_of_labels
-from cknn.metrics._report import Report, class_names, html_table
-from cknn.metrics._tally import Tally
+from cknn.metrics._checks import Averaged, check_total_weight, read_label_list, refuse_empty
+from cknn.metrics._labels.class_counts import ClassCounts
+from cknn.metrics._labels.counting import (
+    NAMES,
+    check_matrix_size,
+    count_chosen_labels,
+    count_matrix,
+    is_one_boolean,
+)
+from cknn.metrics._labels.report import Report, class_names, html_table
 
 _AXIS_TO_NORMALIZE = {"true": 1, "pred": 0, "all": None}
 _CLASSES_SHOWN = 40
@@ -34,14 +41,15 @@ def confusion_matrix(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_rows,)
-        True and predicted labels.
     labels : array-like, optional
         The classes to show, in this order. By default, all that occur, sorted. At most 20,000.
-    sample_weight : array-like of shape (n_rows,), optional
-        A finite, non-negative weight for each row.
     normalize : {None, "true", "pred", "all"}
         Divide by the sum of each row, of each column or of the whole matrix.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, n_classes)
+        int64, or float64 with `normalize` or float weights.
 
     Examples
     --------
@@ -51,9 +59,9 @@ def confusion_matrix(
     """
     check_option("normalize", normalize, (None, "true", "pred", "all"))
     if labels is not None:
-        matrix = matrix_of_labels(y_true, y_pred, sample_weight, labels)
+        matrix = count_chosen_labels(y_true, y_pred, sample_weight, labels)
     else:
-        classes, matrix = matrix_of(y_true, y_pred, sample_weight)
+        classes, matrix = count_matrix(y_true, y_pred, sample_weight)
         if not len(classes):
             refuse_empty(NAMES)
         if sample_weight is not None:
@@ -78,6 +86,13 @@ class ConfusionMatrix:
     ----------
     labels : array-like, optional
         Classes to put first, in this order. Any other that is met follows them, sorted: no row is dropped.
+
+    Attributes
+    ----------
+    labels, counts : ndarray
+        The classes, and the matrix.
+    tp, fp, fn, tn, support : ndarray
+        One count for each class.
 
     Examples
     --------
@@ -108,15 +123,29 @@ class ConfusionMatrix:
         labels: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> ConfusionMatrix:
-        """Count one batch of predictions."""
+        """A new matrix of one batch of predictions.
+
+        Parameters
+        ----------
+        labels : array-like, optional
+            Classes to put first, in this order.
+        """
         result = cls(labels)
-        classes, counts = matrix_of(y_true, y_pred, sample_weight)
+        classes, counts = count_matrix(y_true, y_pred, sample_weight)
         result._add(classes, counts, 0)
         return result
 
     @classmethod
     def from_counts(cls, counts: ArrayLike, labels: ArrayLike | None = None) -> ConfusionMatrix:
-        """Take a square array of counts, whose rows and columns are `labels` (by default 0, 1, ...)."""
+        """A new matrix of counts that were made elsewhere.
+
+        Parameters
+        ----------
+        counts : array-like of shape (n_classes, n_classes)
+            True classes down, and predicted ones across.
+        labels : array-like, optional
+            The class of each row and column. By default 0, 1, ...
+        """
         counts = as_reals(counts, "counts")
         if counts.ndim != 2 or counts.shape[0] != counts.shape[1]:
             raise ValueError(f"counts must be a square matrix, got shape {counts.shape}.")
@@ -136,15 +165,14 @@ class ConfusionMatrix:
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> ConfusionMatrix:
         """Add a batch, which may be empty or bring new classes, and return this matrix."""
-        classes, counts = matrix_of(y_true, y_pred, sample_weight, len(self._labels) > 0)
+        classes, counts = count_matrix(y_true, y_pred, sample_weight, len(self._labels) > 0)
         self._add(classes, counts, 0)
         return self
 
     def __add__(self, other: ConfusionMatrix) -> ConfusionMatrix:
         if not isinstance(other, ConfusionMatrix):
             return NotImplemented
-        result = object.__new__(type(self))
-        result.__dict__.update(self.__dict__)
+        result = copy.copy(self)
         result._add(other._labels, other._counts, other._n_given)
         return result
 
@@ -195,25 +223,25 @@ class ConfusionMatrix:
 
     def accuracy(self) -> float:
         """The share of rows predicted rightly."""
-        return self._tally().accuracy()
+        return self._class_counts().accuracy()
 
     def precision(
         self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
-    ) -> Any:
-        """tp / (tp + fp) for each class, or averaged as in `precision_recall_fscore_support`."""
-        return self._score("precision", average, pos_label, zero_division)
+    ) -> Averaged:
+        """tp / (tp + fp) for each class, or averaged."""
+        return self._class_counts().scored("precision", average, None, pos_label, zero_division)
 
     def recall(
         self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
-    ) -> Any:
+    ) -> Averaged:
         """tp / (tp + fn) for each class, or averaged."""
-        return self._score("recall", average, pos_label, zero_division)
+        return self._class_counts().scored("recall", average, None, pos_label, zero_division)
 
     def f1(
         self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
-    ) -> Any:
+    ) -> Averaged:
         """The harmonic mean of precision and recall for each class, or averaged."""
-        return self._score("f-score", average, pos_label, zero_division)
+        return self._class_counts().scored("f-score", average, None, pos_label, zero_division)
 
     def fbeta(
         self,
@@ -222,30 +250,37 @@ class ConfusionMatrix:
         *,
         pos_label: Any = 1,
         zero_division: str | float = "warn",
-    ) -> Any:
-        """As `f1`, with recall mattering `beta` times as much as precision."""
+    ) -> Averaged:
+        """The harmonic mean of precision and recall, where recall matters `beta` times as much."""
         check_number("beta", beta, 0)
-        return self._score("f-score", average, pos_label, zero_division, beta)
+        return self._class_counts().scored("f-score", average, None, pos_label, zero_division, beta)
 
     def interval(self, score: str = "accuracy", confidence: float = 0.95) -> tuple[Any, Any]:
         """The Wilson interval (low, high): floats for "accuracy", arrays for "precision" and "recall".
 
         Weights count as numbers of rows. A class with no rows to judge by gets (0, 1).
+
+        Parameters
+        ----------
+        score : {"accuracy", "precision", "recall"}
+            The score to bound.
+        confidence : float
+            The share of samples whose interval should hold the true score.
         """
         check_option("score", score, ("accuracy", "precision", "recall"))
         check_number("confidence", confidence, 0, 1)
         if confidence in (0, 1):
             raise ValueError(f"confidence must lie strictly between 0 and 1, got {confidence!r}.")
-        tally = self._tally()
-        if (tally.margins % 1).any():
+        counts = self._class_counts()
+        if (counts.margins % 1).any():
             warn(
                 "An interval reads weights as numbers of rows, but these are fractions, so its width depends "
                 "on their scale. Count without sample_weight, or with the number of times each row occurred."
             )
         if score == "accuracy":
-            low, high = _wilson(tally.right.sum(), tally.actual.sum(), confidence)
+            low, high = _wilson(counts.tp.sum(), counts.support.sum(), confidence)
             return float(low), float(high)
-        return _wilson(tally.right, tally.predicted if score == "precision" else tally.actual, confidence)
+        return _wilson(counts.tp, counts.predicted if score == "precision" else counts.support, confidence)
 
     def report(
         self,
@@ -254,9 +289,9 @@ class ConfusionMatrix:
         digits: int = 2,
         zero_division: str | float = "warn",
     ) -> Report:
-        """Each class's scores and their averages; the arguments are those of `classification_report`."""
+        """A `Report` of each class's precision, recall, F1 and support, and of their averages."""
         return Report(
-            self._tally(), self.support, class_names(self._labels, target_names), digits, zero_division
+            self._class_counts(), self.support, class_names(self._labels, target_names), digits, zero_division
         )
 
     def __repr__(self) -> str:
@@ -305,19 +340,13 @@ class ConfusionMatrix:
         merged[np.ix_(place[new], place[new])] += counts
         self._labels, self._counts, self._n_given = classes[order], merged, len(given)
 
-    def _tally(self) -> Tally:
+    def _class_counts(self) -> ClassCounts:
         margins = np.array([self._counts.diagonal(), self.support, self._counts.sum(axis=0)], np.float64)
-        tally = Tally(self._labels, margins)
-        if tally.size() == 0:
+        counts = ClassCounts(self._labels, margins)
+        if counts.size() == 0:
             raise ValueError("This confusion matrix is empty: it has counted no rows, or none with weight.")
-        check_total_weight(tally.size())
-        return tally
-
-    def _score(
-        self, name: str, average: str | None, pos_label: Any, zero_division: Any, beta: float = 1
-    ) -> Any:
-        tally = self._tally().for_average(average, None, pos_label)
-        return tally.averaged(tally.score(name, zero_division, beta), average)
+        check_total_weight(counts.size())
+        return counts
 
 
 def _wilson(successes: np.ndarray, trials: np.ndarray, confidence: float) -> tuple[np.ndarray, np.ndarray]:

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals
-from cknn.metrics._binary import Origin, as_floats, positive_rows, rank
-from cknn.metrics._ranking import Ranking
-from cknn.metrics._walk import falling_counts, rising_counts
-from cknn.metrics._warnings import warn_undefined
+from cknn.metrics._checks import warn_undefined
+from cknn.metrics._ranked.inputs import ScoreForm, as_floats, positive_rows, rank
+from cknn.metrics._ranked.sorting import Ranking
+from cknn.metrics._ranked.walk import falling_counts, rising_counts
 
 _BLOCK_ROWS = 16_384  # a block's arrays stay in the second-level cache
 _ROUNDING = 4 * np.finfo(np.float64).eps  # values this close are equal: a cost of 3 * 0.1 draws with 0.3
@@ -91,7 +91,13 @@ class ThresholdCurve:
 
 @dataclasses.dataclass(frozen=True)
 class ThresholdPoint:
-    """One threshold with its scores and counts, from `best_threshold`."""
+    """One threshold, from `best_threshold`.
+
+    Attributes
+    ----------
+    threshold, precision, recall, f1, tp, fp, fn, tn : float
+        The threshold, and the scores and counts of calling a row positive when `score >= threshold`.
+    """
 
     threshold: float
     precision: float
@@ -115,11 +121,14 @@ def threshold_curve(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, sample_weight
-        As in `precision_recall_curve`.
     thresholds : array-like, optional
         A grid, which is sorted, and compared with the scores in their own precision. By default, every
         distinct score and then `inf`, which predicts nothing.
+
+    Returns
+    -------
+    ThresholdCurve
+        With the arrays `thresholds`, `tp`, `fp`, `fn`, `tn`, `precision`, `recall` and `f1`.
 
     Examples
     --------
@@ -148,16 +157,23 @@ def best_threshold(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, sample_weight
-        As in `precision_recall_curve`.
     criterion : {"f1", "cost", "corner", "recall", "precision"} or callable
         The greatest F1, recall or precision; the least cost; the point nearest to precision 1 and recall 1;
         or the greatest value in the array that a function gives for the `ThresholdCurve`. Only "cost" and a
         function can choose `inf`, which predicts nothing.
-    fp_cost, fn_cost : float
-        What "cost" charges for a false positive and for a false negative.
-    min_precision, min_recall : float, optional
-        Floors that limit the choice. ValueError is raised if no positive prediction meets them.
+    fp_cost : float
+        What "cost" charges for a false positive.
+    fn_cost : float
+        What it charges for a false negative.
+    min_precision : float, optional
+        A floor that limits the choice. ValueError is raised if no positive prediction meets the floors.
+    min_recall : float, optional
+        Another floor.
+
+    Returns
+    -------
+    ThresholdPoint
+        With the numbers `threshold`, `tp`, `fp`, `fn`, `tn`, `precision`, `recall` and `f1`.
 
     Examples
     --------
@@ -170,14 +186,14 @@ def best_threshold(
     for name, floor in floors.items():
         if floor is not None:
             check_number(f"min_{name}", floor, 0, 1)
-    ranking, origin = _rank(y_true, y_score, pos_label, sample_weight)
+    ranking, form = _rank(y_true, y_score, pos_label, sample_weight)
     if callable(criterion):
-        curve = _whole_curve(ranking, origin)
+        curve = _whole_curve(ranking, form)
         falling = curve._at(slice(None, None, -1))
         merits = merit_of(curve)[::-1]
         best = _choose([(falling, merits)], floors, tolerance=0)
     else:
-        blocks = _falling_blocks(ranking, origin, from_infinity=criterion == "cost")
+        blocks = _falling_blocks(ranking, form, from_infinity=criterion == "cost")
         best = _choose(((block, merit_of(block)) for block in blocks), floors, _ROUNDING)
     as_count = int if sample_weight is None else float
     scores = [float(array[0]) for array in (best.thresholds, best.precision, best.recall, best.f1)]
@@ -185,28 +201,28 @@ def best_threshold(
     return ThresholdPoint(*scores, *counts)
 
 
-def _rank(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tuple[Ranking, Origin]:
-    ranking, origin = rank(positive_rows(y_true, pos_label), y_score, sample_weight)
+def _rank(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tuple[Ranking, ScoreForm]:
+    ranking, form = rank(positive_rows(y_true, pos_label), y_score, sample_weight)
     if not ranking.positives:
         warn_undefined("No positive class found in y_true, so recall and F1 are set to 0 at every threshold.")
-    return ranking, origin
+    return ranking, form
 
 
-def _whole_curve(ranking: Ranking, origin: Origin) -> ThresholdCurve:
+def _whole_curve(ranking: Ranking, form: ScoreForm) -> ThresholdCurve:
     thresholds, tp, fp = rising_counts(ranking)
-    curve = ThresholdCurve(as_floats(thresholds, origin), tp, fp, tp[0].item(), fp[0].item())
-    if isinstance(origin, np.dtype) and origin.kind == "f":
-        curve._score_dtype = origin
+    curve = ThresholdCurve(as_floats(thresholds, form), tp, fp, tp[0].item(), fp[0].item())
+    if isinstance(form, np.dtype) and form.kind == "f":
+        curve._score_dtype = form
     return curve
 
 
-def _falling_blocks(ranking: Ranking, origin: Origin, from_infinity: bool) -> Iterable[ThresholdCurve]:
+def _falling_blocks(ranking: Ranking, form: ScoreForm, from_infinity: bool) -> Iterable[ThresholdCurve]:
     """The curve in pieces, from the highest threshold down, so that it is never held whole."""
     totals = (ranking.positives, ranking.negatives)
     if from_infinity:
         yield ThresholdCurve(np.array([math.inf]), np.zeros(1), np.zeros(1), *totals)
     for thresholds, tp, fp in falling_counts(ranking, _BLOCK_ROWS):
-        yield ThresholdCurve(as_floats(thresholds, origin), tp, fp, *totals)
+        yield ThresholdCurve(as_floats(thresholds, form), tp, fp, *totals)
 
 
 def _read_grid(thresholds: Any) -> np.ndarray:

@@ -147,9 +147,7 @@ def test_bad_weights_are_refused(weights, message):
 
 @pytest.mark.parametrize("few", [[4, 500], [-3, -1, 4, 5, 7, 8, 99_998, 99_999]], ids=["known", "new"])
 @pytest.mark.parametrize(
-    "form",
-    [np.int64, np.float32, "M8[s]", str, bytes, object, "T"],
-    ids=lambda form: np.dtype(form).kind,
+    "form", [np.int64, np.float32, "M8[s]", str, bytes, object, "T"], ids=lambda form: np.dtype(form).kind
 )
 def test_a_few_classes_merge_into_many(form, few):
     a, b = (np.unique(np.array(values).astype(form)) for values in (np.arange(0, 2000, 2), few))

@@ -1,5 +1,6 @@
 """Inputs with answers that were worked out beforehand."""
 
+import inspect
 import tracemalloc
 
 import numpy as np
@@ -181,3 +182,12 @@ def test_many_classes_need_no_matrix(spacing):
 def test_a_matrix_of_too_many_classes_is_refused(build):
     with pytest.raises(ValueError, match="limit is 20,000 classes"):
         build(np.arange(20_001))
+
+
+@pytest.mark.parametrize("module", [metrics, cknn.plot])
+def test_help_describes_every_parameter(module):
+    methods = [getattr(ConfusionMatrix, name) for name in vars(ConfusionMatrix) if name[0] != "_"]
+    for function in filter(inspect.isroutine, [getattr(module, name) for name in module.__all__] + methods):
+        for name in inspect.signature(function).parameters.keys() - {"self"}:
+            assert f"\n{name} : " in function.__doc__
+        assert "\nReturns\n" in function.__doc__ or function in methods

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,22 +10,11 @@ from numpy.typing import ArrayLike
 from cknn._inputs.labels import family_of, folded, listed, quoted, unwrapped
 from cknn._inputs.options import check_flag
 from cknn.exceptions import warn
-from cknn.metrics._formulas import total
-from cknn.metrics._pairs import tally_of
-from cknn.metrics._tally import ALL_SCORES, Tally
+from cknn.metrics._labels.class_counts import ALL_SCORES, ClassCounts
+from cknn.metrics._labels.counting import count_classes
+from cknn.metrics._labels.formulas import total
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
-
-
-class _Row(NamedTuple):
-    name: str
-    precision: float
-    recall: float
-    f1: float
-    support: float
-
-    def to_dict(self) -> dict[str, float]:
-        return dict(zip(_HEADINGS, map(float, self[1:]), strict=True))
 
 
 class Report:
@@ -43,7 +32,7 @@ class Report:
 
     def __init__(
         self,
-        tally: Tally,
+        counts: ClassCounts,
         support: np.ndarray,
         names: Sequence[str],
         digits: int,
@@ -52,22 +41,26 @@ class Report:
     ) -> None:
         if not isinstance(digits, (int, Integral)) or digits < 0:
             raise ValueError(f"digits must be a non-negative integer, got {digits!r}.")
-        scores = [tally.score(name, zero_division) for name in ALL_SCORES]
-        pooled = tally.pooled()
+        scores = [counts.score(name, zero_division) for name in ALL_SCORES]
+        pooled = counts.pooled()
         micro = [pooled.score(name, zero_division, warn_for=()).item() for name in ALL_SCORES]
         size = np.add.reduce(support).item()
         self._digits = digits
         self._width = max(digits, len("weighted avg"), *map(len, names))
-        self._classes = list(map(_Row, names, *[column.tolist() for column in (*scores, support)]))
+        self._classes = list(zip(names, *[column.tolist() for column in (*scores, support)], strict=False))
         # Over all classes, the three micro averages equal the accuracy.
-        self._averages = [_Row._make(("accuracy" if has_every_class else "micro avg", *micro, size))]
+        self._averages = [("accuracy" if has_every_class else "micro avg", *micro, size)]
         for average in ("macro", "weighted"):
-            means = [tally.averaged(values, average) for values in scores]
-            self._averages.append(_Row._make((f"{average} avg", *means, size)))
+            self._averages.append(
+                (f"{average} avg", *[counts.averaged(row, average) for row in scores], size)
+            )
 
     def to_dict(self) -> dict[str, Any]:
-        """The unrounded scores: "classes" (by name), "accuracy", "macro avg" and "weighted avg"."""
-        return {"classes": self._class_entries(), **self._average_entries()}
+        """A dictionary of the unrounded scores: "classes" (by name), "accuracy" and the two averages."""
+        averages = _entries(self._averages)
+        if "accuracy" in averages:
+            averages["accuracy"] = averages["accuracy"]["precision"]
+        return {"classes": _entries(self._classes), **averages}
 
     def __repr__(self) -> str:
         line = f"%{self._width}s  %9s %9s %9s %9s\n"
@@ -90,18 +83,14 @@ class Report:
             averages[0] = ("accuracy", "", "", *averages[0][3:])
         return classes, averages
 
-    def _class_entries(self) -> dict[str, Any]:
-        entries = {}
-        for row in self._classes:
-            if row.name in entries:
-                raise ValueError(f"Two classes are named {quoted(row.name)}, so a dictionary would lose one.")
-            entries[row.name] = row.to_dict()
-        return entries
 
-    def _average_entries(self) -> dict[str, Any]:
-        return {
-            row.name: row.precision if row.name == "accuracy" else row.to_dict() for row in self._averages
-        }
+def _entries(rows: list[tuple]) -> dict[str, Any]:
+    entries = {}
+    for name, *values in rows:
+        if name in entries:
+            raise ValueError(f"Two classes are named {name!r}, so a dictionary would lose one.")
+        entries[name] = dict(zip(_HEADINGS, map(float, values), strict=True))
+    return entries
 
 
 def classification_report(
@@ -119,15 +108,13 @@ def classification_report(
 
     Parameters
     ----------
-    y_true, y_pred, labels, sample_weight, zero_division
-        As in `precision_recall_fscore_support`.
-    target_names : mapping or sequence of str, optional
-        Names to show: a mapping from label to name or from name to label, or one name for each class in
-        order. Names that are the labels themselves stay with their own class, in any order.
-    digits : int
-        Decimal places in the text.
     output_dict : bool
         Give a dictionary of unrounded scores instead of text.
+
+    Returns
+    -------
+    str or dict
+        The table; or for each class and each average, its "precision", "recall", "f1-score" and "support".
 
     Examples
     --------
@@ -142,20 +129,21 @@ def classification_report(
     weighted avg       0.83      0.67      0.67         3
     """
     check_flag("output_dict", output_dict)
-    everything = tally_of(y_true, y_pred, sample_weight)
-    tally = everything if labels is None else everything.select(labels)
-    has_every_class = labels is None or set(everything.classes.tolist()) <= set(tally.classes.tolist())
-    names = class_names(tally.classes, target_names, may_differ=labels is not None)
+    everything = count_classes(y_true, y_pred, sample_weight)
+    counts = everything if labels is None else everything.select(labels)
+    has_every_class = labels is None or set(everything.classes.tolist()) <= set(counts.classes.tolist())
+    names = class_names(counts.classes, target_names, may_differ=labels is not None)
     # Two habits of scikit-learn's show in its text: it rebuilds weighted sums from tp, fp and fn, and it
     # prints the support as a float when there are weights or when no prediction is right.
     if sample_weight is not None:
-        tally = Tally(tally.classes, tally.right + (tally.margins - tally.right))
-    is_count = sample_weight is None and total(everything.right) > 0
-    support = tally.actual.astype(np.int64) if is_count else tally.actual
-    report = Report(tally, support, names, digits, zero_division, has_every_class)
+        counts = ClassCounts(counts.classes, counts.tp + (counts.margins - counts.tp))
+    is_count = sample_weight is None and total(everything.tp) > 0
+    support = counts.support.astype(np.int64) if is_count else counts.support
+    report = Report(counts, support, names, digits, zero_division, has_every_class)
     if not output_dict:
         return repr(report)
-    classes, averages = report._class_entries(), report._average_entries()
+    averages = report.to_dict()
+    classes = averages.pop("classes")
     clashes = sorted(classes.keys() & {"accuracy", *averages})
     if clashes:
         raise ValueError(

@@ -79,18 +79,18 @@ cdef double unit_for(double size) noexcept:
     return ldexp(1.0, -max(exponent, -1000))  # the reciprocal of a subnormal size would overflow
 
 
-def matthews(cnp.ndarray right not None, cnp.ndarray actual not None, cnp.ndarray predicted not None):
+def matthews(cnp.ndarray tp not None, cnp.ndarray support not None, cnp.ndarray predicted not None):
     """The correlation of truth and prediction; 0 when either is constant."""
-    cdef double unit = unit_for(total(actual))
-    cdef double all_actual = total(actual) * unit
+    cdef double unit = unit_for(total(support))
+    cdef double all_actual = total(support) * unit
     cdef double all_predicted = total(predicted) * unit
     cdef double covariance = 0, actual_variance = 0, predicted_variance = 0
     cdef double in_truth, in_prediction
     cdef Py_ssize_t position
-    for position in range(right.shape[0]):
-        in_truth = entry(actual, position)[0] * unit
+    for position in range(tp.shape[0]):
+        in_truth = entry(support, position)[0] * unit
         in_prediction = entry(predicted, position)[0] * unit
-        covariance += entry(right, position)[0] * unit * all_actual - in_truth * in_prediction
+        covariance += entry(tp, position)[0] * unit * all_actual - in_truth * in_prediction
         actual_variance += in_truth * (all_actual - in_truth)
         predicted_variance += in_prediction * (all_predicted - in_prediction)
     if actual_variance * predicted_variance == 0:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cknn.metrics._ranking import Ranking
+from cknn.metrics._ranked.sorting import Ranking
 
 _Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -16,9 +16,9 @@ from cknn._inputs.labels import (
 from cknn._inputs.vectors import as_reals, as_unchecked_weights, as_weights
 from cknn._threads import run, spans, usable_cores
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_total_weight, locate_labels, refuse_empty, refuse_lengths
-from cknn.metrics._counting import count_codes, count_numbers
-from cknn.metrics._tally import Tally
+from cknn.metrics._checks import check_total_weight, locate_labels, refuse_empty, refuse_lengths
+from cknn.metrics._labels.class_counts import ClassCounts
+from cknn.metrics._labels.pair_counts import count_codes, count_numbers
 
 MAX_MATRIX_CLASSES = 20_000  # 3.2 GB of counts
 LONGEST_DIRECT_SIDE = 2048  # of a matrix that labels index by value; past it, encoding them is cheaper
@@ -29,18 +29,18 @@ _PART_CLASSES = 256  # with more, a table for each part costs more than threads 
 _SAMPLED_ROWS = 256  # to estimate the range of the labels
 
 
-def tally_of(y_true: Any, y_pred: Any, sample_weight: Any) -> Tally:
+def count_classes(y_true: Any, y_pred: Any, sample_weight: Any) -> ClassCounts:
     """Per-class counts, in memory proportional to the number of classes."""
     classes, margins = _count(y_true, y_pred, sample_weight, 0)
     if not len(classes):
         refuse_empty(NAMES)
-    tally = Tally(classes, margins)
+    counts = ClassCounts(classes, margins)
     if sample_weight is not None:
-        check_total_weight(tally.size())
-    return tally
+        check_total_weight(counts.size())
+    return counts
 
 
-def matrix_of(
+def count_matrix(
     y_true: Any, y_pred: Any, sample_weight: Any, is_later_batch: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """(sorted classes, matrix): int64 unless the weights are floats, and 2 x 2 for boolean labels."""
@@ -54,7 +54,7 @@ def matrix_of(
     return classes, matrix
 
 
-def matrix_of_labels(y_true: Any, y_pred: Any, sample_weight: Any, labels: Any) -> np.ndarray:
+def count_chosen_labels(y_true: Any, y_pred: Any, sample_weight: Any, labels: Any) -> np.ndarray:
     """The matrix of these labels alone, in memory that does not grow with the square of the other classes."""
     weights = None if sample_weight is None else as_reals(sample_weight, "sample_weight")
     y_true, y_pred = plain_array(y_true), plain_array(y_pred)
@@ -163,9 +163,8 @@ def _count_in_parts(
     """Count on threads. The parts depend on the row count alone, so sums round alike on any machine."""
 
     def count(rows: slice) -> Any:
-        return count_numbers(
-            y_true[rows], y_pred[rows], None if weights is None else weights[rows], longest_side
-        )
+        part_weights = None if weights is None else weights[rows]
+        return count_numbers(y_true[rows], y_pred[rows], part_weights, longest_side)
 
     parts = run(count, spans(len(y_true), _PART_ROWS), usable_cores())
     if None in parts:

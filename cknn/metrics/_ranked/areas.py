@@ -1,5 +1,7 @@
 """The areas under ROC and precision-recall curves, for two classes or more."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Callable
@@ -12,17 +14,18 @@ from cknn._inputs.labels import listed, quoted
 from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_float64, as_reals, as_weights, check_finite
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_total_weight, locate_labels, locate_pos_label, refuse_lengths
-from cknn.metrics._binary import (
-    NAMES,
-    Truth,
-    ranking_of,
-    zero_one_rows,
+from cknn.metrics._checks import (
+    Averaged,
+    check_total_weight,
+    locate_labels,
+    locate_pos_label,
+    refuse_lengths,
+    warn_undefined,
 )
-from cknn.metrics._curves import NO_POSITIVES
-from cknn.metrics._ranking import Ranking
-from cknn.metrics._walk import average_precision, roc_area
-from cknn.metrics._warnings import warn_undefined
+from cknn.metrics._ranked.curves import NO_POSITIVES
+from cknn.metrics._ranked.inputs import NAMES, TrueLabels, ranking_of, zero_one_rows
+from cknn.metrics._ranked.sorting import Ranking
+from cknn.metrics._ranked.walk import average_precision, roc_area
 
 _AVERAGES = (None, "micro", "macro", "weighted", "samples")
 _SUM_TOLERANCE = 1e-5 + 1e-8  # np.allclose's, by which scikit-learn checks that probabilities sum to 1
@@ -35,21 +38,15 @@ def average_precision_score(
     average: str | None = "macro",
     pos_label: Any = 1,
     sample_weight: ArrayLike | None = None,
-) -> Any:
+) -> Averaged:
     """The area under the precision-recall curve, as a sum of steps.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_rows,)
-        True labels.
     y_score : array-like of shape (n_rows,) or (n_rows, n_classes)
         Scores of the positive class or, with more than two classes, of each class in sorted order.
     average : {"macro", "weighted", "micro", "samples", None}
         How to combine more than two classes, each set against the rest.
-    pos_label : label
-        The positive one of two classes.
-    sample_weight : array-like of shape (n_rows,), optional
-        A finite, non-negative weight for each row.
 
     Examples
     --------
@@ -59,7 +56,7 @@ def average_precision_score(
     check_option("average", average, _AVERAGES)
     is_positive = zero_one_rows(y_true, pos_label)
     if is_positive is None:
-        truth = Truth(y_true)
+        truth = TrueLabels(y_true)
         if len(truth.classes) > 2:
             return _multiclass_average_precision(truth, y_score, average, pos_label, sample_weight)
         is_positive = truth.is_class(locate_pos_label(pos_label, truth.classes))
@@ -75,19 +72,15 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: str = "raise",
     labels: ArrayLike | None = None,
-) -> Any:
+) -> Averaged:
     """The area under the ROC curve: the chance that a positive row outscores a negative one.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_rows,)
-        True labels.
     y_score : array-like of shape (n_rows,) or (n_rows, n_classes)
         Scores of the greater of two classes, or the probabilities of more classes in sorted order.
     average : {"macro", "weighted", "micro", None}
         How to combine more than two classes. "ovo" takes only the first two.
-    sample_weight : array-like of shape (n_rows,), optional
-        A finite, non-negative weight for each row.
     max_fpr : float, optional
         For two classes: stop at this false positive rate, and rescale so that chance still scores 0.5.
     multi_class : {"raise", "ovr", "ovo"}
@@ -109,7 +102,7 @@ def roc_auc_score(
     scores = as_reals(y_score, "y_score")
     is_positive = zero_one_rows(y_true, None) if scores.ndim == 1 else None
     if is_positive is None:
-        truth = Truth(y_true)
+        truth = TrueLabels(y_true)
         if len(truth.classes) > 2 or (scores.ndim == 2 and scores.shape[1] > 2):
             if max_fpr not in (None, 1):
                 raise ValueError(
@@ -149,7 +142,7 @@ def _naming(label: Any) -> str:
 
 
 def _multiclass_average_precision(
-    truth: Truth, y_score: Any, average: str | None, pos_label: Any, sample_weight: Any
+    truth: TrueLabels, y_score: Any, average: str | None, pos_label: Any, sample_weight: Any
 ) -> Any:
     if pos_label != 1:
         raise ValueError(
@@ -170,7 +163,7 @@ def _multiclass_average_precision(
 
 
 def _multiclass_roc_area(
-    truth: Truth, y_score: Any, average: str | None, sample_weight: Any, multi_class: str, labels: Any
+    truth: TrueLabels, y_score: Any, average: str | None, sample_weight: Any, multi_class: str, labels: Any
 ) -> Any:
     if multi_class == "raise":
         raise ValueError(

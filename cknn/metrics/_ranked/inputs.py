@@ -7,19 +7,19 @@ import numpy as np
 from cknn._inputs._checks import is_float64_vector
 from cknn._inputs.labels import listed, number_labels, plain_array, warn_of_lookalikes
 from cknn._inputs.vectors import as_float64, as_reals, as_unchecked_weights, as_weights, check_finite
-from cknn.metrics._arguments import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
-from cknn.metrics._ranking import Ranking
-from cknn.metrics._zero_one import as_zero_one
+from cknn.metrics._checks import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
+from cknn.metrics._labels.pair_counts import as_zero_one
+from cknn.metrics._ranked.sorting import Ranking
 
 NAMES = ("y_true", "y_score")
 _IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])
 
 # What turns a ranking's float64 thresholds back into the scores as they came: None if those were float64,
 # their dtype if they were widened, or their distinct values if ranks stood in for them.
-Origin = np.dtype | np.ndarray | None
+ScoreForm = np.dtype | np.ndarray | None
 
 
-class Truth:
+class TrueLabels:
     """The true labels, ready to be split into one class and the rest."""
 
     def __init__(self, y_true: Any) -> None:
@@ -41,7 +41,7 @@ def positive_rows(y_true: Any, pos_label: Any) -> np.ndarray:
     is_positive = zero_one_rows(y_true, pos_label)
     if is_positive is not None:
         return is_positive
-    truth = Truth(y_true)
+    truth = TrueLabels(y_true)
     if pos_label is None:
         if len(truth.classes) > 2:
             raise ValueError(
@@ -64,10 +64,10 @@ def zero_one_rows(y_true: Any, pos_label: Any) -> np.ndarray | None:
     return None
 
 
-def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, Origin]:
+def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, ScoreForm]:
     """Check the scores and weights, and rank the rows."""
     n_rows = len(is_positive)
-    scores, origin = (y_score, None) if is_float64_vector(y_score, n_rows) else _read_scores(y_score, n_rows)
+    scores, form = (y_score, None) if is_float64_vector(y_score, n_rows) else _read_scores(y_score, n_rows)
     weights = None if sample_weight is None else as_unchecked_weights(sample_weight, n_rows)
     ranking = Ranking(is_positive, scores, weights)
     if not ranking.is_valid:  # one of these raises, naming the row
@@ -75,40 +75,39 @@ def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ran
         as_weights(weights, n_rows)
     if weights is not None:
         check_total_weight(ranking.positives + ranking.negatives)
-    return ranking, origin
+    return ranking, form
 
 
 def ranking_of(is_positive: np.ndarray, y_score: Any, sample_weight: Any = None) -> Ranking:
     return rank(is_positive, y_score, sample_weight)[0]
 
 
-def as_given(thresholds: np.ndarray, origin: Origin) -> np.ndarray:
+def as_given(thresholds: np.ndarray, form: ScoreForm) -> np.ndarray:
     """Finite thresholds from a ranking, in the scores' own dtype."""
-    if origin is None:
+    if form is None:
         return thresholds
-    return origin[thresholds.astype(np.intp)] if isinstance(origin, np.ndarray) else thresholds.astype(origin)
+    return form[thresholds.astype(np.intp)] if isinstance(form, np.ndarray) else thresholds.astype(form)
 
 
-def as_floats(thresholds: np.ndarray, origin: Origin) -> np.ndarray:
+def as_floats(thresholds: np.ndarray, form: ScoreForm) -> np.ndarray:
     """Thresholds from a ranking, infinity among them, as float64 scores. Works in place."""
-    if isinstance(origin, np.ndarray):
+    if isinstance(form, np.ndarray):
         is_finite = np.isfinite(thresholds)
-        thresholds[is_finite] = as_given(thresholds[is_finite], origin)
+        thresholds[is_finite] = as_given(thresholds[is_finite], form)
     return thresholds
 
 
-def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, Origin]:
+def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, ScoreForm]:
     """Float64 scores and the dtype they came in; or, if float64 would round them, their ranks and values."""
     scores = as_reals(y_score, "y_score")
-    if scores.ndim != 1:
-        if scores.shape[1:] != (1,):
-            if scores.ndim == 0:
-                raise ValueError("y_score should be a 1d array with one score a row, but is a single value.")
-            raise ValueError(
-                f"y_score should be a 1d array, got an array of shape {scores.shape} instead. "
-                "From predict_proba, pass the column of the positive class."
-            )
-        scores = scores[:, 0]
+    if scores.ndim == 0:
+        raise ValueError("y_score should be a 1d array with one score a row, but is a single value.")
+    if scores.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"y_score should be a 1d array, got an array of shape {scores.shape} instead. "
+            "From predict_proba, pass the column of the positive class."
+        )
+    scores = scores.reshape(-1)
     if len(scores) != n_rows:
         refuse_lengths(NAMES, n_rows, len(scores))
     if _float64_would_round(scores):

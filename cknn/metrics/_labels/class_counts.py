@@ -10,9 +10,8 @@ import numpy as np
 from cknn._inputs.labels import listed, quoted
 from cknn._inputs.options import check_option
 from cknn.exceptions import warn
-from cknn.metrics._arguments import locate_labels, locate_pos_label
-from cknn.metrics._formulas import divide, mean, total
-from cknn.metrics._warnings import warn_undefined
+from cknn.metrics._checks import locate_labels, locate_pos_label, warn_undefined
+from cknn.metrics._labels.formulas import divide, mean, total
 
 AVERAGES = (None, "binary", "micro", "macro", "weighted")
 ALL_SCORES = ("precision", "recall", "f-score")
@@ -20,37 +19,41 @@ _LARGEST_BETA_SQUARED = 1e200  # past this the F-score is the recall, and its pr
 _LACKING = {"precision": "predicted", "recall": "true", "f-score": "true nor predicted"}
 
 
-class Tally:
-    """For each class: its rows that were predicted rightly, all its rows, and the rows predicted as it."""
+class ClassCounts:
+    """For each class: `tp`, its rows predicted rightly; `support`, all its rows; those `predicted` as it."""
 
-    __slots__ = ("actual", "classes", "margins", "predicted", "right")
+    __slots__ = ("classes", "margins", "predicted", "support", "tp")
 
     def __init__(self, classes: np.ndarray, margins: np.ndarray) -> None:
-        self.classes = classes
-        self.margins = margins
-        self.right = margins[0]
-        self.actual = margins[1]
-        self.predicted = margins[2]
+        self.classes, self.margins = classes, margins
+        self.tp, self.support, self.predicted = margins[0], margins[1], margins[2]
 
     def size(self) -> float:
-        return total(self.actual)
+        return total(self.support)
 
     def accuracy(self) -> float:
-        return total(self.right) / total(self.actual)
+        return total(self.tp) / total(self.support)
 
-    def select(self, labels: Any) -> "Tally":
+    def select(self, labels: Any) -> "ClassCounts":
         """The counts of these labels, in this order; zeros for a label that no row has."""
         labels, positions = locate_labels(labels, self.classes)
         margins = self.margins.take(positions, 1)
         if -1 in positions.tolist():
             margins[:, positions < 0] = 0
-        return Tally(labels, margins)
+        return ClassCounts(labels, margins)
 
-    def pooled(self) -> "Tally":
+    def pooled(self) -> "ClassCounts":
         """All classes as one, for micro averages."""
-        return Tally(self.classes[:0], np.add.reduce(self.margins, 1, keepdims=True))
+        return ClassCounts(self.classes[:0], np.add.reduce(self.margins, 1, keepdims=True))
 
-    def for_average(self, average: str | None, labels: Any, pos_label: Any) -> "Tally":
+    def scored(
+        self, name: str, average: str | None, labels: Any, pos_label: Any, zero_division: Any, beta: float = 1
+    ) -> Any:
+        """One `score`, averaged."""
+        chosen = self.for_average(average, labels, pos_label)
+        return chosen.averaged(chosen.score(name, zero_division, beta), average)
+
+    def for_average(self, average: str | None, labels: Any, pos_label: Any) -> "ClassCounts":
         """The counts that an `average` is taken over."""
         if average == "samples":
             raise ValueError("Samplewise metrics are not available: multi-label targets are not supported.")
@@ -74,9 +77,9 @@ class Tally:
         fallback = 0.0 if zero_division == "warn" else _fallback(zero_division)
         if name == "f-score":
             square = float(beta) ** 2
-            hits, tries = (1 + square) * self.right, square * self.actual + self.predicted
+            hits, tries = (1 + square) * self.tp, square * self.support + self.predicted
         else:
-            hits, tries = self.right, self.predicted if name == "precision" else self.actual
+            hits, tries = self.tp, self.predicted if name == "precision" else self.support
         values, undefined = divide(hits, tries, fallback)
         if undefined and zero_division == "warn" and name in warn_for:
             where = "due to" if len(values) == 1 else "in labels with"
@@ -88,11 +91,9 @@ class Tally:
         return values
 
     def averaged(self, values: np.ndarray, average: str | None) -> Any:
-        if average is None:
-            return values
-        return mean(values, self.actual if average == "weighted" else None)
+        return values if average is None else mean(values, self.support if average == "weighted" else None)
 
-    def _positive_class(self, pos_label: Any) -> "Tally":
+    def _positive_class(self, pos_label: Any) -> "ClassCounts":
         if len(self.classes) > 2:
             raise ValueError(
                 "Target is multiclass but average='binary'. Please choose another average setting, "
@@ -100,13 +101,11 @@ class Tally:
             )
         position = locate_pos_label(pos_label, self.classes)
         if position < 0:
-            return Tally(np.array([pos_label]), np.zeros((3, 1)))
-        return Tally(self.classes[position : position + 1], self.margins[:, position : position + 1])
+            return ClassCounts(np.array([pos_label]), np.zeros((3, 1)))
+        return ClassCounts(self.classes[position : position + 1], self.margins[:, position : position + 1])
 
 
 def _fallback(zero_division: Any) -> float:
-    if isinstance(zero_division, (int, float, Real)) and (
-        zero_division in (0, 1) or math.isnan(zero_division)
-    ):
+    if isinstance(zero_division, (int, Real)) and (zero_division in (0, 1) or math.isnan(zero_division)):
         return float(zero_division)
     raise ValueError(f"zero_division must be 'warn', 0, 1 or nan, got {zero_division!r}.")

@@ -6,8 +6,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cknn._inputs._arrays cimport doubles, new_vector
-from cknn.metrics._keys cimport score_of, scores_differ
-from cknn.metrics._ranking cimport Ranking
+from cknn.metrics._ranked.keys cimport score_of, scores_differ
+from cknn.metrics._ranked.sorting cimport Ranking
 
 cnp.import_array()
 

@@ -1,6 +1,6 @@
 """Rows in order of falling score.
 
-Sorting values is several times faster than an argsort, so each row becomes one integer (`_keys.pxd`) for
+Sorting values is several times faster than an argsort, so each row becomes one integer (`keys.pxd`) for
 NumPy to sort.
 """
 
@@ -10,7 +10,7 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memmove
 
 from cknn._inputs._arrays cimport doubles, new_vector
-from cknn.metrics._keys cimport bits_of, key_of, row_of, scores_differ, with_row
+from cknn.metrics._ranked.keys cimport bits_of, key_of, row_of, scores_differ, with_row
 from cknn.metrics._prefetch cimport prefetch
 
 from cknn._threads import run, usable_cores

@@ -9,10 +9,18 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from cknn.metrics._number_columns cimport is_number_column, label_t, readable
 from cknn.metrics._prefetch cimport prefetch
 
 cnp.import_array()
+
+# Booleans and unsigned integers are read as signed ones.
+ctypedef fused label_t:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    float
+    double
 
 cdef enum:
     SAMPLED_ROWS = 2048  # enough to meet the least and greatest label, unless their classes are rare
@@ -37,7 +45,7 @@ cdef enum:
 cdef double LARGEST_LABEL = 2.0 ** 52  # below this, labels are exact as doubles
 cdef double[2] ZERO_OR_ONE = [0, 1]  # compilers turn a cast of a comparison into a branch
 
-cdef struct Job:
+cdef struct Pairs:
     const void *prediction
     const double *weights  # NULL when there are none
     Py_ssize_t n_rows
@@ -46,6 +54,18 @@ cdef struct Job:
     Py_ssize_t copy_size  # the distance between copies of the matrix; 0 when there is one
     void *table  # int64 for an unweighted matrix, otherwise double
     uint8_t *seen  # a class counts as present even when its rows weigh nothing
+
+
+cdef inline bint is_number_column(column):
+    if not cnp.PyArray_CheckExact(column) or cnp.PyArray_NDIM(column) != 1 or cnp.PyArray_SIZE(column) == 0:
+        return False
+    return cnp.PyArray_TYPE(column) <= cnp.NPY_DOUBLE  # booleans, integers, float32 and float64
+
+
+cdef inline cnp.ndarray readable(cnp.ndarray column, int type_number):
+    if cnp.PyArray_TYPE(column) == type_number and cnp.PyArray_ISCARRAY_RO(column):
+        return column
+    return cnp.PyArray_FROM_OTF(column, type_number, cnp.NPY_ARRAY_IN_ARRAY)
 
 
 cdef inline int64_t power_of_two_from(int64_t least) noexcept nogil:
@@ -74,81 +94,82 @@ cdef inline bint are_positive_and_finite(const double *weights, Py_ssize_t n_row
 
 
 cdef bint accept_zero_weights(
-    const label_t *truth, const Job *job, Py_ssize_t start, Py_ssize_t n
+    const label_t *truth, const Pairs *pairs, Py_ssize_t start, Py_ssize_t n
 ) noexcept nogil:
     """Whether these rows' weights are valid. Marks their classes, which the table may not show."""
     cdef Py_ssize_t row
     for row in range(start, start + n):
-        if not 0 <= job.weights[row] < INFINITY:
+        if not 0 <= pairs.weights[row] < INFINITY:
             return False
-        job.seen[slot_of(truth[row], job.low)] = True
-        job.seen[slot_of((<const label_t *>job.prediction)[row], job.low)] = True
+        pairs.seen[slot_of(truth[row], pairs.low)] = True
+        pairs.seen[slot_of((<const label_t *>pairs.prediction)[row], pairs.low)] = True
     return True
 
 
-cdef inline void add_cell(const Job *job, uint64_t cell, Py_ssize_t row, int mode) noexcept nogil:
-    cdef double *sums = <double *>job.table
+cdef inline void add_cell(const Pairs *pairs, uint64_t cell, Py_ssize_t row, int mode) noexcept nogil:
+    cdef double *sums = <double *>pairs.table
     cdef uint64_t actual = cell // MARGINS_STRIDE
     cdef uint64_t predicted = cell % MARGINS_STRIDE
     cdef double weight
     if mode == COUNT_MATRIX:
-        (<int64_t *>job.table)[cell] += 1
+        (<int64_t *>pairs.table)[cell] += 1
     elif mode == SUM_MATRIX:
-        sums[cell] += job.weights[row]
+        sums[cell] += pairs.weights[row]
     else:
-        weight = 1.0 if job.weights == NULL else job.weights[row]
+        weight = 1.0 if pairs.weights == NULL else pairs.weights[row]
         sums[actual] += weight * ZERO_OR_ONE[actual == predicted]
-        sums[job.side + actual] += weight
-        sums[2 * job.side + predicted] += weight
+        sums[pairs.side + actual] += weight
+        sums[2 * pairs.side + predicted] += weight
 
 
-cdef inline bint add_rows(const label_t *truth, Job job, int mode) noexcept nogil:
+cdef inline bint add_rows(const label_t *truth, Pairs pairs, int mode) noexcept nogil:
     """Add every row to the table, or give up at a label outside the window or at a bad weight."""
-    cdef const label_t *prediction = <const label_t *>job.prediction
-    cdef uint32_t stride = <uint32_t>(MARGINS_STRIDE if mode == SUM_MARGINS else job.side)
-    cdef uint64_t actual, predicted, any_bits, bound = power_of_two_from(job.side)
+    cdef const label_t *prediction = <const label_t *>pairs.prediction
+    cdef uint32_t stride = <uint32_t>(MARGINS_STRIDE if mode == SUM_MARGINS else pairs.side)
+    cdef uint64_t actual, predicted, cell, any_bits, bound = power_of_two_from(pairs.side)
     cdef uint64_t[BLOCK_ROWS] cells
     cdef Py_ssize_t n, row, lane, start = 0
-    while start < job.n_rows:
-        n = min(<Py_ssize_t>BLOCK_ROWS, job.n_rows - start)
+    while start < pairs.n_rows:
+        n = min(<Py_ssize_t>BLOCK_ROWS, pairs.n_rows - start)
         any_bits = 0
         for row in range(n):  # has no branch, so that it is vectorised
-            actual = slot_of(truth[start + row], job.low)
-            predicted = slot_of(prediction[start + row], job.low)
+            actual = slot_of(truth[start + row], pairs.low)
+            predicted = slot_of(prediction[start + row], pairs.low)
             any_bits |= actual | predicted
             cells[row] = <uint64_t><uint32_t>actual * stride + predicted
         if any_bits >= bound:
             return False
-        if job.weights != NULL and not are_positive_and_finite(job.weights + start, n):
-            if not accept_zero_weights(truth, &job, start, n):
+        if pairs.weights != NULL and not are_positive_and_finite(pairs.weights + start, n):
+            if not accept_zero_weights(truth, &pairs, start, n):
                 return False
         for row in range(0, n - n % 8, 8):  # a cache line holds 8 of the widest labels
             prefetch(truth + start + row + PREFETCH_ROWS)
             prefetch(prediction + start + row + PREFETCH_ROWS)
-            if mode != COUNT_MATRIX and job.weights != NULL:
-                prefetch(job.weights + start + row + PREFETCH_ROWS)
+            if mode != COUNT_MATRIX and pairs.weights != NULL:
+                prefetch(pairs.weights + start + row + PREFETCH_ROWS)
             for lane in range(8):
-                add_cell(&job, cells[row + lane] + lane % COPIES * job.copy_size, start + row + lane, mode)
+                cell = cells[row + lane] + lane % COPIES * pairs.copy_size
+                add_cell(&pairs, cell, start + row + lane, mode)
         for row in range(n - n % 8, n):
-            add_cell(&job, cells[row], start + row, mode)
+            add_cell(&pairs, cells[row], start + row, mode)
         start += n
     return True
 
 
-cdef bint find_window(const label_t *truth, Job *job, Py_ssize_t step) noexcept nogil:
+cdef bint find_window(const label_t *truth, Pairs *pairs, Py_ssize_t step) noexcept nogil:
     """Set the window to span the labels of every `step`-th row, counting back from the last."""
-    cdef const label_t *prediction = <const label_t *>job.prediction
+    cdef const label_t *prediction = <const label_t *>pairs.prediction
     cdef label_t least = truth[0]
     cdef label_t greatest = truth[0]
-    cdef Py_ssize_t row = job.n_rows - 1
+    cdef Py_ssize_t row = pairs.n_rows - 1
     while row >= 0:
         least = min(least, min(truth[row], prediction[row]))
         greatest = max(greatest, max(truth[row], prediction[row]))
         row -= step
     if not (fabs(<double>least) < LARGEST_LABEL and fabs(<double>greatest) < LARGEST_LABEL):
         return False
-    job.low = <int64_t>least
-    job.side = power_of_two_from(<int64_t>greatest - job.low + 1)  # one OR then checks many labels
+    pairs.low = <int64_t>least
+    pairs.side = power_of_two_from(<int64_t>greatest - pairs.low + 1)  # one OR then checks many labels
     return True
 
 
@@ -170,35 +191,35 @@ cdef cnp.ndarray margins_of(cnp.ndarray matrix):
     return margins
 
 
-cdef object count_window(const label_t *truth, Job *job, bint want_matrix, cnp.ndarray seen):
-    """The table for the job's window, or None when a label lies outside it."""
+cdef object count_window(const label_t *truth, Pairs *pairs, bint want_matrix, cnp.ndarray seen):
+    """The table for the window, or None when a label lies outside it."""
     cdef cnp.ndarray table
     cdef int type_number
     cdef bint complete
-    cdef bint is_small = job.side <= CACHED_MATRIX and job.side * job.side <= job.n_rows
-    cdef bint in_matrix = want_matrix or (is_small and job.weights == NULL)
-    cdef bint has_copies = in_matrix and job.side <= TINY_MATRIX and job.n_rows >= COPIES_FROM_ROWS
+    cdef bint is_small = pairs.side <= CACHED_MATRIX and pairs.side * pairs.side <= pairs.n_rows
+    cdef bint in_matrix = want_matrix or (is_small and pairs.weights == NULL)
+    cdef bint has_copies = in_matrix and pairs.side <= TINY_MATRIX and pairs.n_rows >= COPIES_FROM_ROWS
     cdef Py_ssize_t n_copies = COPIES if has_copies else 1
-    job.copy_size = job.side * job.side if has_copies else 0
+    pairs.copy_size = pairs.side * pairs.side if has_copies else 0
     if in_matrix:
-        type_number = cnp.NPY_INT64 if job.weights == NULL else cnp.NPY_FLOAT64
-        table = zeros(n_copies * job.side, job.side, type_number)
+        type_number = cnp.NPY_INT64 if pairs.weights == NULL else cnp.NPY_FLOAT64
+        table = zeros(n_copies * pairs.side, pairs.side, type_number)
     else:
-        table = zeros(3, job.side, cnp.NPY_FLOAT64)
-    job.table = cnp.PyArray_DATA(table)
-    job.seen = <uint8_t *>cnp.PyArray_DATA(seen)
+        table = zeros(3, pairs.side, cnp.NPY_FLOAT64)
+    pairs.table = cnp.PyArray_DATA(table)
+    pairs.seen = <uint8_t *>cnp.PyArray_DATA(seen)
     with nogil:
         # A constant mode gives each its own loop.
         if not in_matrix:
-            complete = add_rows(truth, job[0], SUM_MARGINS)
-        elif job.weights == NULL:
-            complete = add_rows(truth, job[0], COUNT_MATRIX)
+            complete = add_rows(truth, pairs[0], SUM_MARGINS)
+        elif pairs.weights == NULL:
+            complete = add_rows(truth, pairs[0], COUNT_MATRIX)
         else:
-            complete = add_rows(truth, job[0], SUM_MATRIX)
+            complete = add_rows(truth, pairs[0], SUM_MATRIX)
     if not complete:
         return None
     if has_copies:
-        table = table.reshape(n_copies, job.side, job.side).sum(axis=0)
+        table = table.reshape(n_copies, pairs.side, pairs.side).sum(axis=0)
     return margins_of(table) if in_matrix and not want_matrix else table
 
 
@@ -227,42 +248,42 @@ cdef cnp.ndarray present_slots(cnp.ndarray table, bint is_matrix, cnp.ndarray se
     return slots
 
 
-cdef object count_by_value(const label_t *truth, Job *job, Py_ssize_t longest_side):
+cdef object count_by_value(const label_t *truth, Pairs *pairs, Py_ssize_t longest_side):
     """(int64 classes, table) without the window's unused slots; None if the labels fit no window."""
     cdef cnp.ndarray seen, classes
     cdef Py_ssize_t step, position, most_cells
     cdef bint fits, want_matrix = longest_side > 0
     # A sample usually finds the window; an odd step keeps it from seeing one of two alternating labels only.
-    for step in (max(job.n_rows // SAMPLED_ROWS, <Py_ssize_t>LEAST_SAMPLING_STEP) | 1, 1):
-        if not find_window(truth, job, step):
+    for step in (max(pairs.n_rows // SAMPLED_ROWS, <Py_ssize_t>LEAST_SAMPLING_STEP) | 1, 1):
+        if not find_window(truth, pairs, step):
             return None
         if want_matrix:
-            most_cells = CELLS_PER_ROW * job.n_rows + FREE_ENTRIES
-            fits = job.side <= longest_side and job.side * job.side <= most_cells
+            most_cells = CELLS_PER_ROW * pairs.n_rows + FREE_ENTRIES
+            fits = pairs.side <= longest_side and pairs.side * pairs.side <= most_cells
         else:
-            fits = job.side <= min(SLOTS_PER_ROW * job.n_rows + FREE_ENTRIES, <Py_ssize_t>MARGINS_STRIDE)
+            fits = pairs.side <= min(SLOTS_PER_ROW * pairs.n_rows + FREE_ENTRIES, <Py_ssize_t>MARGINS_STRIDE)
         if not fits:
             return None
-        seen = zeros(1, job.side, cnp.NPY_UINT8)
-        table = count_window(truth, job, want_matrix, seen)
+        seen = zeros(1, pairs.side, cnp.NPY_UINT8)
+        table = count_window(truth, pairs, want_matrix, seen)
         if table is None:
             continue
         classes = present_slots(table, want_matrix, seen)
-        if classes.shape[0] < job.side:
+        if classes.shape[0] < pairs.side:
             table = (table.take(classes, 0) if want_matrix else table).take(classes, 1)
         for position in range(classes.shape[0]):
-            (<int64_t *>cnp.PyArray_DATA(classes))[position] += job.low
+            (<int64_t *>cnp.PyArray_DATA(classes))[position] += pairs.low
         return classes, table
     return None
 
 
-cdef Job job_for(cnp.ndarray prediction, cnp.ndarray weights):
-    cdef Job job
-    memset(&job, 0, sizeof(Job))
-    job.prediction = cnp.PyArray_DATA(prediction)
-    job.weights = NULL if weights is None else <double *>cnp.PyArray_DATA(weights)
-    job.n_rows = prediction.shape[0]
-    return job
+cdef Pairs pairs_of(cnp.ndarray prediction, cnp.ndarray weights):
+    cdef Pairs pairs
+    memset(&pairs, 0, sizeof(Pairs))
+    pairs.prediction = cnp.PyArray_DATA(prediction)
+    pairs.weights = NULL if weights is None else <double *>cnp.PyArray_DATA(weights)
+    pairs.n_rows = prediction.shape[0]
+    return pairs
 
 
 def count_numbers(y_true, y_pred, cnp.ndarray weights, Py_ssize_t longest_side):
@@ -280,25 +301,25 @@ def count_numbers(y_true, y_pred, cnp.ndarray weights, Py_ssize_t longest_side):
     cdef cnp.ndarray prediction = readable(y_pred, type_number)
     cdef const void *labels = cnp.PyArray_DATA(truth)
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(truth)
-    cdef Job job = job_for(prediction, weights)
+    cdef Pairs pairs = pairs_of(prediction, weights)
     if type_number == cnp.NPY_DOUBLE:
-        counted = count_by_value(<const double *>labels, &job, longest_side)
+        counted = count_by_value(<const double *>labels, &pairs, longest_side)
     elif type_number == cnp.NPY_FLOAT:
-        counted = count_by_value(<const float *>labels, &job, longest_side)
+        counted = count_by_value(<const float *>labels, &pairs, longest_side)
     elif width == 8:
-        counted = count_by_value(<const int64_t *>labels, &job, longest_side)
+        counted = count_by_value(<const int64_t *>labels, &pairs, longest_side)
     elif width == 4:
-        counted = count_by_value(<const int32_t *>labels, &job, longest_side)
+        counted = count_by_value(<const int32_t *>labels, &pairs, longest_side)
     elif width == 2:
-        counted = count_by_value(<const int16_t *>labels, &job, longest_side)
+        counted = count_by_value(<const int16_t *>labels, &pairs, longest_side)
     else:
-        counted = count_by_value(<const int8_t *>labels, &job, longest_side)
+        counted = count_by_value(<const int8_t *>labels, &pairs, longest_side)
     if counted is None or type_number == cnp.NPY_INT64:
         return counted
     # Unsigned labels and booleans were read as signed integers, which holds only for the small ones.
-    if cnp.PyTypeNum_ISUNSIGNED(type_number) and job.low < 0:
+    if cnp.PyTypeNum_ISUNSIGNED(type_number) and pairs.low < 0:
         return None
-    if type_number == cnp.NPY_BOOL and (job.low < 0 or job.low + job.side > 2):
+    if type_number == cnp.NPY_BOOL and (pairs.low < 0 or pairs.low + pairs.side > 2):
         return None
     return cnp.PyArray_Cast(counted[0], type_number), counted[1]
 
@@ -313,7 +334,49 @@ def count_codes(
     """The table for checked weights and contiguous int32 codes below `n_classes`."""
     if n_classes > MARGINS_STRIDE:
         raise MemoryError
-    cdef Job job = job_for(prediction, weights)
-    job.side = n_classes
+    cdef Pairs pairs = pairs_of(prediction, weights)
+    pairs.side = n_classes
     seen = zeros(1, n_classes, cnp.NPY_UINT8)
-    return count_window(<const int32_t *>cnp.PyArray_DATA(truth), &job, want_matrix, seen)
+    return count_window(<const int32_t *>cnp.PyArray_DATA(truth), &pairs, want_matrix, seen)
+
+
+cdef bint mark_ones(const label_t *labels, Py_ssize_t n_rows, uint8_t *marks) noexcept nogil:
+    """Mark the labels that are 1; False if any is neither 0 nor 1."""
+    cdef label_t other_bits = 0
+    cdef Py_ssize_t row
+    for row in range(n_rows):
+        if label_t is float or label_t is double:
+            marks[row] = labels[row] == 1
+            if labels[row] != marks[row]:
+                return False
+        else:
+            marks[row] = <uint8_t>labels[row]
+            other_bits |= labels[row] & ~1
+    return other_bits == 0
+
+
+def as_zero_one(y):
+    """A boolean array for an array that holds only 0 and 1; None for any other labels."""
+    if not is_number_column(y):
+        return None
+    cdef int type_number = cnp.PyArray_TYPE(y)
+    cdef cnp.ndarray column = readable(y, type_number)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, column.shape, cnp.NPY_BOOL, 0)
+    cdef const void *labels = cnp.PyArray_DATA(column)
+    cdef uint8_t *marks = <uint8_t *>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t n_rows = column.shape[0]
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(column)
+    cdef bint is_zero_one
+    if type_number == cnp.NPY_DOUBLE:
+        is_zero_one = mark_ones(<const double *>labels, n_rows, marks)
+    elif type_number == cnp.NPY_FLOAT:
+        is_zero_one = mark_ones(<const float *>labels, n_rows, marks)
+    elif width == 8:
+        is_zero_one = mark_ones(<const int64_t *>labels, n_rows, marks)
+    elif width == 4:
+        is_zero_one = mark_ones(<const int32_t *>labels, n_rows, marks)
+    elif width == 2:
+        is_zero_one = mark_ones(<const int16_t *>labels, n_rows, marks)
+    else:
+        is_zero_one = mark_ones(<const int8_t *>labels, n_rows, marks)
+    return result if is_zero_one else None

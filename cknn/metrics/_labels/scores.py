@@ -1,5 +1,7 @@
 """Scores of predicted labels, with scikit-learn's names and arguments."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Container
 from typing import Any
@@ -11,11 +13,16 @@ from cknn._inputs.labels import declared_order, family_of, listed, plain_array
 from cknn._inputs.options import check_flag, check_number, check_option
 from cknn._inputs.vectors import as_weights
 from cknn.exceptions import warn
-from cknn.metrics._arguments import check_total_weight, refuse_empty
-from cknn.metrics._formulas import divide, kappa, matthews, mean, total
-from cknn.metrics._pairs import LONGEST_DIRECT_SIDE, count_directly, encode_pair, places_among, tally_of
-from cknn.metrics._tally import ALL_SCORES
-from cknn.metrics._warnings import warn_undefined
+from cknn.metrics._checks import Averaged, check_total_weight, refuse_empty, warn_undefined
+from cknn.metrics._labels.class_counts import ALL_SCORES
+from cknn.metrics._labels.counting import (
+    LONGEST_DIRECT_SIDE,
+    count_classes,
+    count_directly,
+    encode_pair,
+    places_among,
+)
+from cknn.metrics._labels.formulas import divide, kappa, matthews, mean, total
 
 _KAPPA_WEIGHTS = (None, "linear", "quadratic")  # each at the position of its power
 _ASK_FOR_ORDER = "Pass labels= to give the order of the grades."
@@ -26,29 +33,25 @@ def accuracy_score(
 ) -> float:
     """The share of rows predicted rightly.
 
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_rows,)
-        True and predicted labels: integers, booleans, whole floats or strings.
-    normalize : bool
-        If false, give the number (or weight) of those rows instead.
-    sample_weight : array-like of shape (n_rows,), optional
-        A finite, non-negative weight for each row.
-
     Examples
     --------
     >>> accuracy_score([0, 1, 2, 2], [0, 1, 2, 1])
     0.75
     """
     check_flag("normalize", normalize)
-    tally = tally_of(y_true, y_pred, sample_weight)
-    return tally.accuracy() if normalize else total(tally.right)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    return counts.accuracy() if normalize else total(counts.tp)
 
 
 def balanced_accuracy_score(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None, adjusted: bool = False
 ) -> float:
-    """The mean recall of the classes in `y_true`; `adjusted` rescales it so that chance scores 0.
+    """The mean recall of the classes in `y_true`.
+
+    Parameters
+    ----------
+    adjusted : bool
+        Rescale the score so that chance gets 0.
 
     Examples
     --------
@@ -56,18 +59,18 @@ def balanced_accuracy_score(
     0.5
     """
     check_flag("adjusted", adjusted)
-    tally = tally_of(y_true, y_pred, sample_weight)
-    recalls, undefined = divide(tally.right, tally.actual, math.nan)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    recalls, undefined = divide(counts.tp, counts.support, math.nan)
     if undefined:
-        warn(f"y_pred contains classes not in y_true: {listed(tally.classes[tally.actual == 0])}.")
+        warn(f"y_pred contains classes not in y_true: {listed(counts.classes[counts.support == 0])}.")
     score = mean(recalls)
     if not adjusted:
         return score
-    chance = 1 / int(np.count_nonzero(tally.actual))
+    chance = 1 / int(np.count_nonzero(counts.support))
     if chance == 1:
         warn_undefined(
             "Adjusted balanced accuracy is not defined when y_true holds one class, "
-            f"{listed(tally.classes[tally.actual > 0])}."
+            f"{listed(counts.classes[counts.support > 0])}."
         )
         return math.nan
     return (score - chance) / (1 - chance)
@@ -89,23 +92,8 @@ def precision_recall_fscore_support(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_rows,)
-        True and predicted labels: integers, booleans, whole floats or strings.
-    beta : float
-        How many times more recall matters than precision.
-    labels : array-like, optional
-        The classes to score, in this order. Rows of other classes still count as errors.
-    pos_label : label
-        The class to score when `average` is "binary".
-    average : {None, "binary", "micro", "macro", "weighted"}
-        None scores each class. "micro" pools their counts, "macro" takes the mean of their scores, and
-        "weighted" weighs that mean by support.
     warn_for : container of {"precision", "recall", "f-score"}
         The scores that may warn of a division by zero.
-    sample_weight : array-like of shape (n_rows,), optional
-        A finite, non-negative weight for each row.
-    zero_division : {"warn", 0, 1, nan}
-        The score where it would divide by zero; "warn" gives 0. Averages leave NaN out.
 
     Returns
     -------
@@ -118,13 +106,13 @@ def precision_recall_fscore_support(
     (0.25, 0.5, 0.3333333333333333, None)
     """
     check_number("beta", beta, 0)
-    tally = tally_of(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    counts = count_classes(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
     precision, recall, fscore = (
-        tally.averaged(tally.score(name, zero_division, beta, warn_for), average) for name in ALL_SCORES
+        counts.averaged(counts.score(name, zero_division, beta, warn_for), average) for name in ALL_SCORES
     )
     if average is not None:
         return precision, recall, fscore, None
-    return precision, recall, fscore, tally.actual.astype(np.int64 if sample_weight is None else np.float64)
+    return precision, recall, fscore, counts.support.astype(np.int64 if sample_weight is None else np.float64)
 
 
 def precision_score(
@@ -136,18 +124,16 @@ def precision_score(
     average: str | None = "binary",
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
-) -> Any:
+) -> Averaged:
     """The share of a class's predictions that are right: tp / (tp + fp).
-
-    The arguments are those of `precision_recall_fscore_support`.
 
     Examples
     --------
     >>> precision_score([0, 1, 1], [1, 1, 0])
     0.5
     """
-    tally = tally_of(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
-    return tally.averaged(tally.score("precision", zero_division), average)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    return counts.scored("precision", average, labels, pos_label, zero_division)
 
 
 def recall_score(
@@ -159,18 +145,16 @@ def recall_score(
     average: str | None = "binary",
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
-) -> Any:
+) -> Averaged:
     """The share of a class's rows that are found: tp / (tp + fn).
-
-    The arguments are those of `precision_recall_fscore_support`.
 
     Examples
     --------
     >>> recall_score([0, 1, 1], [0, 1, 0], average=None)
     array([1. , 0.5])
     """
-    tally = tally_of(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
-    return tally.averaged(tally.score("recall", zero_division), average)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    return counts.scored("recall", average, labels, pos_label, zero_division)
 
 
 def f1_score(
@@ -182,18 +166,16 @@ def f1_score(
     average: str | None = "binary",
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
-) -> Any:
+) -> Averaged:
     """The harmonic mean of precision and recall: 2 tp / (2 tp + fp + fn).
-
-    The arguments are those of `precision_recall_fscore_support`.
 
     Examples
     --------
     >>> f1_score(["ham", "spam", "spam"], ["spam", "spam", "spam"], pos_label="spam")
     0.8
     """
-    tally = tally_of(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
-    return tally.averaged(tally.score("f-score", zero_division), average)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    return counts.scored("f-score", average, labels, pos_label, zero_division)
 
 
 def fbeta_score(
@@ -206,10 +188,8 @@ def fbeta_score(
     average: str | None = "binary",
     sample_weight: ArrayLike | None = None,
     zero_division: str | float = "warn",
-) -> Any:
+) -> Averaged:
     """The harmonic mean of precision and recall, where recall matters `beta` times as much.
-
-    The arguments are those of `precision_recall_fscore_support`.
 
     Examples
     --------
@@ -217,8 +197,8 @@ def fbeta_score(
     0.625
     """
     check_number("beta", beta, 0)
-    tally = tally_of(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
-    return tally.averaged(tally.score("f-score", zero_division, beta), average)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    return counts.scored("f-score", average, labels, pos_label, zero_division, beta)
 
 
 def matthews_corrcoef(
@@ -231,8 +211,8 @@ def matthews_corrcoef(
     >>> matthews_corrcoef([0, 0, 1, 1], [1, 1, 0, 0])
     -1.0
     """
-    tally = tally_of(y_true, y_pred, sample_weight)
-    return matthews(tally.right, tally.actual, tally.predicted)
+    counts = count_classes(y_true, y_pred, sample_weight)
+    return matthews(counts.tp, counts.support, counts.predicted)
 
 
 def cohen_kappa_score(
@@ -248,15 +228,15 @@ def cohen_kappa_score(
 
     Parameters
     ----------
-    y1, y2 : array-like of shape (n_rows,)
-        The labels that each rater gave.
+    y1 : array-like of shape (n_rows,)
+        The labels that one rater gave.
+    y2 : array-like of shape (n_rows,)
+        Those that the other gave.
     labels : array-like, optional
         The classes, in order. A row with any other label is left out. By default, the categories of
         an ordered categorical column, or else all that occur, sorted.
     weights : {None, "linear", "quadratic"}
         How a disagreement grows with the gap between the two classes' positions.
-    sample_weight : array-like of shape (n_rows,), optional
-        A finite, non-negative weight for each row.
     replace_undefined_by : float
         The result, with a warning, when chance alone would give complete agreement.
 
@@ -269,6 +249,7 @@ def cohen_kappa_score(
     if replace_undefined_by == replace_undefined_by:  # NaN is allowed
         check_number("replace_undefined_by", replace_undefined_by, -1, 1)
     classes, first, second, pair_weights = _rated_pairs(y1, y2, sample_weight)
+    check_total_weight(total(pair_weights))
     is_plain = type(y1) is type(y2) is np.ndarray and classes.dtype.kind in "biuf"
     if labels is None and weights is not None and not is_plain:
         labels = _scale_of(y1, y2, classes)
@@ -294,39 +275,27 @@ def _scale_of(y1: Any, y2: Any, classes: np.ndarray) -> list | None:
     orders = sorted(filter(None, map(declared_order, (y1, y2))), key=len)
     if not orders:
         if len(classes) > 2 and family_of(classes) in ("string", "bytes"):
-            warn(f"The weights take the labels in alphabetical order: {listed(classes)}. " + _ASK_FOR_ORDER)
+            warn(f"The weights take the labels in alphabetical order: {listed(classes)}. {_ASK_FOR_ORDER}")
         return None
     scale, grades, shorter = orders[-1], set(orders[-1]), set(orders[0])
-    if [grade for grade in scale if grade in shorter] != orders[0]:
+    strays = [] if classes.dtype.kind in "Mm" else [c for c in classes.tolist() if c not in grades]
+    if strays or [grade for grade in scale if grade in shorter] != orders[0]:
         raise ValueError(
-            f"y1 and y2 order their categories differently: {listed(orders[0])} against {listed(scale)}. "
+            f"The ordered categories {listed(scale)} do not fit {listed(strays or orders[0])}. "
             + _ASK_FOR_ORDER
-        )
-    strays = [label for label in classes.tolist() if label not in grades]
-    if strays and classes.dtype.kind not in "Mm":
-        raise ValueError(
-            f"The ordered categories {listed(scale)} have no place for {listed(strays)}. " + _ASK_FOR_ORDER
         )
     return scale
 
 
-def _rated_pairs(
-    y1: Any, y2: Any, sample_weight: Any
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _rated_pairs(y1: Any, y2: Any, sample_weight: Any) -> tuple:
     """The classes, and two class positions and a weight for each row, or for each cell of a small matrix."""
-    names = ("y1", "y2")
     y1, y2 = plain_array(y1), plain_array(y2)
-    counted = count_directly(y1, y2, sample_weight, LONGEST_DIRECT_SIDE)
-    if counted:
+    if counted := count_directly(y1, y2, sample_weight, LONGEST_DIRECT_SIDE):
         classes, matrix = counted
         first, second = matrix.nonzero()
-        weights = matrix[first, second].astype(np.float64)
-    else:
-        classes, first, second = encode_pair(y1, y2, names)
-        if not len(classes):
-            refuse_empty(names)
-        first, second = first.astype(np.intp), second.astype(np.intp)
-        given = as_weights(sample_weight, len(first))
-        weights = np.ones(len(first)) if given is None else given
-    check_total_weight(total(weights))
-    return classes, first, second, weights
+        return classes, first, second, matrix[first, second].astype(np.float64)
+    classes, first, second = encode_pair(y1, y2, ("y1", "y2"))
+    if not len(classes):
+        refuse_empty(("y1", "y2"))
+    weights = np.ones(len(first)) if sample_weight is None else as_weights(sample_weight, len(first))
+    return classes, first.astype(np.intp), second.astype(np.intp), weights

@@ -1,4 +1,4 @@
-"""Checks on the arguments that several scores share."""
+"""The checks and warnings that several scores share."""
 
 import math
 from typing import Any, NoReturn
@@ -6,14 +6,27 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cknn._inputs.labels import encode_labels, listed, merge_classes, quoted, unwrapped, warn_of_lookalikes
+from cknn.exceptions import compatible, warn
 
-NO_WEIGHT = "Sample weights must contain at least one non-zero number, but sample_weight is all zeros."
-TOO_MUCH_WEIGHT = "The sum of sample_weight is too large for float64: scale the weights down."
+Averaged = Any  # a float, or an array with a score for each class when `average` is None
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A score divides by zero, and a stand-in value is returned.
+
+    When scikit-learn is loaded, filters for its warning of the same name apply too.
+    """
+
+
+def warn_undefined(message: str) -> None:
+    warn(compatible(UndefinedMetricWarning, message))
 
 
 def check_total_weight(total: float) -> None:
-    if not 0 < total < math.inf:
-        raise ValueError(NO_WEIGHT if total == 0 else TOO_MUCH_WEIGHT)
+    if total == 0:
+        raise ValueError("Sample weights must contain at least one non-zero number, but all are zero.")
+    if not total < math.inf:
+        raise ValueError("The sum of sample_weight is too large for float64: scale the weights down.")
 
 
 def refuse_lengths(names: tuple[str, str], first: int, second: int) -> NoReturn:

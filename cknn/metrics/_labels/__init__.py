@@ -1,0 +1,1 @@
+"""Scores of predicted labels: one pass counts each class (`counting`), and every score reads the counts."""

@@ -1,3 +1,0 @@
-import numpy as np
-
-def as_zero_one(y: object) -> np.ndarray | None: ...
