@@ -3,6 +3,9 @@
 `_labels` holds the scores of predicted labels, and `_ranked` the curves and areas.
 """
 
+from typing import Any as _Any
+
+from cknn._pass_on import pass_on as _pass_on
 from cknn.metrics._checks import UndefinedMetricWarning
 from cknn.metrics._confusion import ConfusionMatrix, confusion_matrix
 from cknn.metrics._docstrings import complete_docstrings as _complete_docstrings
@@ -50,3 +53,7 @@ __all__ = [
 _complete_docstrings(globals(), __all__)
 for _name in filter(str.islower, __all__):
     globals()[_name].__module__ = __name__  # a pickled scorer then survives a function's move
+
+
+def __getattr__(name: str) -> _Any:
+    return _pass_on(name, __name__, "sklearn.metrics")
