@@ -13,8 +13,8 @@ from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals
 from cknn.metrics._checks import warn_undefined
 from cknn.metrics._ranked.inputs import ScoreForm, as_floats, positive_rows, rank
-from cknn.metrics._ranked.sorting import Ranking
-from cknn.metrics._ranked.walk import falling_counts, rising_counts
+from cknn.metrics._ranked.ranking import Ranking
+from cknn.metrics._ranked.walk import falling_blocks, rising_counts
 
 _BLOCK_ROWS = 16_384  # a block's arrays stay in the second-level cache
 _ROUNDING = 4 * np.finfo(np.float64).eps  # values this close are equal: a cost of 3 * 0.1 draws with 0.3
@@ -193,7 +193,7 @@ def best_threshold(
         merits = merit_of(curve)[::-1]
         best = _choose([(falling, merits)], floors, tolerance=0)
     else:
-        blocks = _falling_blocks(ranking, form, from_infinity=criterion == "cost")
+        blocks = _curve_in_blocks(ranking, form, from_infinity=criterion == "cost")
         best = _choose(((block, merit_of(block)) for block in blocks), floors, _ROUNDING)
     as_count = int if sample_weight is None else float
     scores = [float(array[0]) for array in (best.thresholds, best.precision, best.recall, best.f1)]
@@ -216,12 +216,12 @@ def _whole_curve(ranking: Ranking, form: ScoreForm) -> ThresholdCurve:
     return curve
 
 
-def _falling_blocks(ranking: Ranking, form: ScoreForm, from_infinity: bool) -> Iterable[ThresholdCurve]:
+def _curve_in_blocks(ranking: Ranking, form: ScoreForm, from_infinity: bool) -> Iterable[ThresholdCurve]:
     """The curve in pieces, from the highest threshold down, so that it is never held whole."""
     totals = (ranking.positives, ranking.negatives)
     if from_infinity:
         yield ThresholdCurve(np.array([math.inf]), np.zeros(1), np.zeros(1), *totals)
-    for thresholds, tp, fp in falling_counts(ranking, _BLOCK_ROWS):
+    for thresholds, tp, fp in falling_blocks(ranking, _BLOCK_ROWS):
         yield ThresholdCurve(as_floats(thresholds, form), tp, fp, *totals)
 
 

@@ -16,6 +16,11 @@ SCORES = {
     "signed": lambda rng, n: rng.normal(size=n),
     "mostly negative": lambda rng, n: rng.normal(size=n) - 1,
     "votes": lambda rng, n: rng.integers(0, 6, n) / 5,
+    "hundreds of ties": lambda rng, n: rng.integers(-150, 150, n) / 7,
+    "saturated": lambda rng, n: 1 / (1 + np.exp(rng.normal(size=n) * 40)),
+    "nested crowds": lambda rng, n: 1 + rng.random(n) * 2.0 ** -rng.integers(0, 50, n),
+    "ties, then others": lambda rng, n: np.sort(np.maximum(rng.normal(size=n), 1)),
+    "column": lambda rng, n: rng.normal(size=(n, 3))[::-1, 1],
     "float32": lambda rng, n: rng.normal(size=n).astype("f4"),
     "integers": lambda rng, n: rng.integers(-3, 4, n),
     "extremes": lambda rng, n: rng.choice([-1e300, -5e-324, -0.0, 0.0, 5e-324, 1e300], n),
@@ -68,6 +73,38 @@ def test_long_rankings_equal_sklearn(kind, weighted):
     curve = metrics.threshold_curve(y, scores, sample_weight=weights)
     best = metrics.best_threshold(y, scores, sample_weight=weights)
     assert best.threshold == curve.thresholds[curve.f1 == curve.f1.max()][-1]
+
+
+@newest_sklearn
+@pytest.mark.parametrize("kind", [kind for kind in SCORES if kind != "past float64"])
+@pytest.mark.parametrize("n_rows", [3_000, 150_001])
+def test_dropped_points_equal_sklearns_across_blocks_and_sections(kind, n_rows):
+    rng = np.random.default_rng(1)
+    y, scores = (rng.random(n_rows) < 0.2).astype(int), SCORES[kind](rng, n_rows)
+    for name, weights in [("roc_curve", None), ("precision_recall_curve", rng.integers(0, 3, n_rows))]:
+        ours, theirs = assert_as_sklearn(name, y, scores, sample_weight=weights, drop_intermediate=True)
+        assert_array_equal(ours[2], theirs[2])
+
+
+def test_the_number_of_threads_changes_no_bit(monkeypatch):
+    rng = np.random.default_rng(0)
+    y, scores, weights = rng.integers(0, 2, 300_000), rng.normal(size=300_000).round(4), rng.random(300_000)
+    results = []
+    for threads in "12":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        results.append(
+            [f(y, scores, sample_weight=weights) for f in (metrics.roc_curve, metrics.roc_auc_score)]
+        )
+    np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize("kind", ["votes", "signed"])
+@pytest.mark.parametrize(("column", "value"), [(0, np.nan), (0, np.inf), (1, -1), (1, np.nan), (1, np.inf)])
+def test_a_bad_value_is_found_in_a_long_column(kind, column, value):
+    columns = [SCORES[kind](np.random.default_rng(0), 100_000), np.ones(100_000)]
+    columns[column][99_998] = value
+    with pytest.raises(ValueError, match="row 99998"):
+        metrics.roc_auc_score(np.arange(100_000) % 2, columns[0], sample_weight=columns[1])
 
 
 @newest_sklearn

@@ -1,1 +1,1 @@
-"""Curves and areas: the rows are sorted by score (`sorting`), and one walk down them gives each (`walk`)."""
+"""Curves and areas: the rows are sorted by score (`ranking`), and one walk down them gives each (`walk`)."""

@@ -24,7 +24,7 @@ from cknn.metrics._checks import (
 )
 from cknn.metrics._ranked.curves import NO_POSITIVES
 from cknn.metrics._ranked.inputs import NAMES, TrueLabels, ranking_of, zero_one_rows
-from cknn.metrics._ranked.sorting import Ranking
+from cknn.metrics._ranked.ranking import Ranking
 from cknn.metrics._ranked.walk import average_precision, roc_area
 
 _AVERAGES = (None, "micro", "macro", "weighted", "samples")

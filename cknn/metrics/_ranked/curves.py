@@ -36,7 +36,7 @@ def precision_recall_curve(
     """
     check_flag("drop_intermediate", drop_intermediate)
     ranking, form = rank(positive_rows(y_true, pos_label), y_score, sample_weight)
-    precision, recall, thresholds = precision_recall_points(ranking, drop_intermediate)
+    thresholds, recall, precision = precision_recall_points(ranking, drop_intermediate)
     if not ranking.positives:
         warn(NO_POSITIVES)
         recall[:-1] = 1
@@ -69,5 +69,5 @@ def roc_curve(
         warn_undefined("No negative samples in y_true, false positive value should be meaningless")
     if not ranking.positives:
         warn_undefined("No positive samples in y_true, true positive value should be meaningless")
-    fpr, tpr, thresholds = roc_points(ranking, drop_intermediate)
+    thresholds, tpr, fpr = roc_points(ranking, drop_intermediate)
     return fpr, tpr, as_floats(thresholds, form)

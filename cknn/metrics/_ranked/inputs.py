@@ -9,7 +9,7 @@ from cknn._inputs.labels import listed, number_labels, plain_array, warn_of_look
 from cknn._inputs.vectors import as_float64, as_reals, as_unchecked_weights, as_weights, check_finite
 from cknn.metrics._checks import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
 from cknn.metrics._labels.pair_counts import as_zero_one
-from cknn.metrics._ranked.sorting import Ranking
+from cknn.metrics._ranked.ranking import Ranking
 
 NAMES = ("y_true", "y_score")
 _IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])
@@ -98,7 +98,7 @@ def as_floats(thresholds: np.ndarray, form: ScoreForm) -> np.ndarray:
 
 
 def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, ScoreForm]:
-    """Float64 scores and the dtype they came in; or, if float64 would round them, their ranks and values."""
+    """Float scores and the dtype they came in; or, if float64 would round them, their ranks and values."""
     scores = as_reals(y_score, "y_score")
     if scores.ndim == 0:
         raise ValueError("y_score should be a 1d array with one score a row, but is a single value.")
@@ -114,7 +114,9 @@ def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, ScoreForm]:
         check_finite(scores, "y_score")
         values, ranks = np.unique(scores, return_inverse=True)
         return as_float64(ranks), values
-    return as_float64(scores), None if scores.dtype == np.float64 else scores.dtype.newbyteorder("=")
+    form = None if scores.dtype == np.float64 else scores.dtype.newbyteorder("=")
+    is_readable = scores.dtype in (np.float32, np.float64) and scores.flags.aligned
+    return scores if is_readable else as_float64(scores), form
 
 
 def _float64_would_round(scores: np.ndarray) -> bool:
