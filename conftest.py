@@ -6,5 +6,5 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 
-if PathFinder.find_spec("levels", [str(ROOT / "cknn" / "_search")]) is None:
+if PathFinder.find_spec("_float_mode", [str(ROOT / "cknn")]) is None:
     sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != ROOT]

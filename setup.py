@@ -1,6 +1,7 @@
-"""Compile the Cython modules; those in cknn/_search/kernels once per SIMD level and lane type."""
+"""Compile the Cython modules; each *_simd.pyx once for every SIMD level and lane type."""
 
 import os
+import re
 import shutil
 import sysconfig
 from pathlib import Path
@@ -13,15 +14,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.modified import newer
 
 GENERATED = Path("build", "generated")
-KERNELS = Path("cknn", "_search", "kernels")
-# The other kernels are built for both float and double lanes.
-LANE_BITS = {
-    **dict.fromkeys(["byte_pack", "byte_scan", "short_sort"], (32,)),
-    **dict.fromkeys(["intake", "ranking", "record"], (64,)),
-}
-
 SOURCES = sorted(Path("cknn").rglob("*.pyx"))
-HEADERS = sorted(path.as_posix() for path in Path("cknn").rglob("*.h"))
+HEADER_FOLDER = Path("cknn", "_search", "simd")
 
 DIRECTIVES = {
     "language_level": 3,
@@ -61,35 +55,46 @@ LEVELS = ["baseline", *(["avx2", "avx512"] if FOR_X86 else []), *(["neon"] if FO
 class Module(Extension):
     """A compiled module. Its source is the .pyx until `use_generated_c`, so an sdist needs no translation."""
 
-    def __init__(self, source: Path, level: str | None = None, lane_bits: int | None = None) -> None:
-        folders = list(source.parent.parts)
+    def __init__(self, source: Path, level: str | None = None, lane_bits: str | None = None) -> None:
+        names = source.with_suffix("").parts
         macros = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
         if level:
-            folders.append(f"{level}_float{lane_bits}")
-            macros += [(f"CKNN_{level.upper()}", "1"), ("CKNN_LANE_BITS", str(lane_bits))]
-        super().__init__(".".join([*folders, source.stem]), [source.as_posix()], define_macros=macros)
+            names = ("cknn", "_kernels", f"{level}_float{lane_bits}", *names[-2:])
+            macros += [(f"CKNN_{level.upper()}", "1"), ("CKNN_LANE_BITS", lane_bits)]
+        super().__init__(".".join(names), [source.as_posix()], define_macros=macros)
         self.generated = generated_c(source)
         self.level = level
 
     def use_generated_c(self) -> None:
         source = self.generated
         if self.level:
-            # A source of its own gives each variant of a kernel its own object file.
-            source = source.with_name(".".join(self.name.split(".")[-2:]) + ".c")
+            # A source in a folder of its own gives each variant its own object file and, with MSVC, .lib.
+            source = GENERATED.joinpath(*self.name.split(".")).with_suffix(".c")
             if not source.exists():
-                source.write_text(f'#include "{self.generated.name}"\n')
+                source.parent.mkdir(parents=True, exist_ok=True)
+                source.write_text(f'#include "{self.generated.relative_to(GENERATED).as_posix()}"\n')
         self.sources = [source.as_posix()]
-        self.depends = [self.generated.as_posix(), "setup.py", *HEADERS]
+        self.depends = [
+            path.as_posix() for path in (self.generated, Path("setup.py"), *headers_of(self.generated))
+        ]
 
 
 def generated_c(source: Path) -> Path:
     return GENERATED / source.with_suffix(".c")
 
 
+def headers_of(source: Path) -> set[Path]:
+    """The project's headers that a C file includes, directly or not."""
+    named = re.findall(r'^#include "(\w+\.h)"', source.read_text(encoding="utf-8"), re.MULTILINE)
+    direct = {HEADER_FOLDER / name for name in named if (HEADER_FOLDER / name).exists()}
+    return direct.union(*map(headers_of, direct))
+
+
 def modules(source: Path) -> list[Module]:
-    if source.parent != KERNELS:
+    if not source.stem.endswith("_simd"):
         return [Module(source)]
-    return [Module(source, level, bits) for level in LEVELS for bits in LANE_BITS.get(source.stem, [32, 64])]
+    lane_bits = re.findall(r"float(\d+)", source.read_text(encoding="utf-8").partition("\n")[0])
+    return [Module(source, level, bits) for level in LEVELS for bits in lane_bits]
 
 
 def compiler_flags(family: str, level: str | None) -> list[str]:
@@ -113,7 +118,7 @@ class BuildExtensions(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
-        self.include_dirs += [numpy.get_include(), "cknn/_search", "cknn/distances"]
+        self.include_dirs += [numpy.get_include(), str(HEADER_FOLDER), str(GENERATED)]
 
     def run(self) -> None:
         cythonize(
@@ -133,7 +138,7 @@ class BuildExtensions(build_ext):
 
     def copy_extensions_to_source(self) -> None:
         for extension in self.extensions:
-            Path(*extension.name.split(".")).parent.mkdir(exist_ok=True)
+            Path(*extension.name.split(".")).parent.mkdir(parents=True, exist_ok=True)
         super().copy_extensions_to_source()
 
 

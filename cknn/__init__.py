@@ -2,7 +2,7 @@
 
 import importlib.machinery as _machinery
 
-if _machinery.PathFinder.find_spec("levels", [f"{__path__[0]}/_search"]) is None:
+if _machinery.PathFinder.find_spec("_float_mode", __path__) is None:
     raise ImportError(
         f"{__path__[0]} is cknn's source folder and is not compiled for this Python: start Python in another "
         "folder to use an installed cknn, or compile this one with `pip install -e .`"
@@ -12,19 +12,20 @@ import importlib
 from types import ModuleType
 
 from cknn import distances, exceptions, metrics
+from cknn._load import load
 from cknn._search import build_info
 from cknn.distances import get_include
 from cknn.neighbors.classifier import KNeighborsClassifier
 from cknn.neighbors.nearest import NearestNeighbors
 from cknn.neighbors.regressor import KNeighborsRegressor
-from cknn.neighbors.saving import load
-from cknn.selection.select import select_k
+from cknn.selection.select import KSelection, select_k
 
 __version__ = "0.1.0"
 
 __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "KSelection",
     "NearestNeighbors",
     "__version__",
     "build_info",

@@ -1,46 +1,22 @@
 """Share tasks that release the GIL among plain threads. OpenMP is avoided because it hangs after fork."""
 
-import contextlib
-import functools
-import math
 import numbers
 import os
-import queue
-import threading
+
+# Bound once, so that a lock and a thread are of one kind whether gevent patches them before or after.
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
+
+from cknn._float_mode import StandardFloats
+from cknn._machine import usable_cores
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Version 2 of Linux control groups keeps "quota period" in one file, and version 1 in two.
-_QUOTA_FILES = (
-    ("/sys/fs/cgroup/cpu.max",),
-    ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
-)
-
-
-@functools.cache
-def _container_quota() -> float:
-    for paths in _QUOTA_FILES:
-        with contextlib.suppress(OSError, ValueError):
-            words = []
-            for path in paths:
-                with open(path) as file:
-                    words += file.read().split()
-            quota, period = map(int, words)
-            if quota > 0:
-                return math.ceil(quota / period)
-    return math.inf
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, by affinity, container quota and OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if requested.isdecimal() and int(requested) > 0:
-        cores = min(cores, int(requested))
-    return int(min(cores, _container_quota()))
+MOST_THREADS = 4 * (os.cpu_count() or 1)
+# Idle threads end, as Python warns about every fork of a process that has any.
+IDLE_SECONDS = 0.25
 
 
 def thread_count(n_jobs: object) -> int:
@@ -52,7 +28,7 @@ def thread_count(n_jobs: object) -> int:
     count = int(n_jobs)
     if count == 0:
         raise ValueError("n_jobs must not be 0: use None for all cores, or 1 for one thread.")
-    return count if count > 0 else max(usable_cores() + 1 + count, 1)
+    return min(count, MOST_THREADS) if count > 0 else max(usable_cores() + 1 + count, 1)
 
 
 def _far_apart(count: int, threads: int) -> list[int]:
@@ -76,7 +52,7 @@ class _Job(Generic[Task, Result]):
         self.results: list[Any] = [None] * len(tasks)
         self.errors: list[BaseException] = []
         self.unclaimed = _far_apart(len(tasks), threads)
-        self.helping: list[threading.Lock] = []
+        self.helping: list[Any] = []
 
     def take_part(self) -> None:
         try:
@@ -89,10 +65,12 @@ class _Job(Generic[Task, Result]):
         except BaseException as error:
             self.fail(error)
 
-    def help(self) -> None:
-        with (busy := threading.Lock()):
+    def help(self, then: Callable[[], None]) -> None:
+        """`then` runs before the caller can go on, so that its next job finds this thread idle."""
+        with (busy := allocate_lock()), StandardFloats():
             self.helping.append(busy)
             self.take_part()
+            then()
 
     def fail(self, error: BaseException) -> None:
         self.errors.append(error)
@@ -116,32 +94,50 @@ class _Job(Generic[Task, Result]):
             self.work, self.tasks, self.results, self.errors = None, (), [], []
 
 
-class _Pool:
-    def __init__(self) -> None:
-        self.forget_threads()
+class _Helper:
+    """A thread that takes part in one job after another, and ends when none comes."""
 
-    def forget_threads(self) -> None:
-        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
-        self.threads: list[threading.Thread] = []
+    def __init__(self, job: _Job) -> None:
+        self.job: _Job | None = job
+        self.invitation = allocate_lock()
+        self.invitation.acquire()
 
     def serve(self) -> None:
-        while True:
-            self.jobs.get().help()
+        while self.job is not None:
+            self.job.help(self.rest)
+            if not self.invitation.acquire(timeout=IDLE_SECONDS):
+                try:
+                    _idle.remove(self)
+                except ValueError:  # A caller has just picked this thread.
+                    self.invitation.acquire()
+        _helpers.discard(self)
 
-    def invite(self, job: _Job, helpers: int) -> None:
-        # When no more threads can start, as at interpreter exit, the caller does the work itself.
-        with contextlib.suppress(RuntimeError):
-            while len(self.threads) < helpers:
-                thread = threading.Thread(target=self.serve, name="cknn", daemon=True)
-                thread.start()
-                self.threads.append(thread)
-        for _ in range(min(helpers, len(self.threads))):
-            self.jobs.put(job)
+    def rest(self) -> None:
+        self.job = None
+        _idle.append(self)
 
 
-_pool = _Pool()
+_helpers: set[_Helper] = set()
+_idle: list[_Helper] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.forget_threads)
+    os.register_at_fork(after_in_child=_helpers.clear)
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _invite(job: _Job) -> None:
+    """Wake or start a helper. If there can be no more, as at interpreter exit, the caller does the work."""
+    try:
+        helper = _idle.pop()
+    except IndexError:
+        if len(_helpers) < MOST_THREADS:
+            _helpers.add(helper := _Helper(job))
+            try:
+                start_new_thread(helper.serve, ())
+            except RuntimeError:
+                _helpers.discard(helper)
+    else:
+        helper.job = job
+        helper.invitation.release()
 
 
 def run(
@@ -154,7 +150,8 @@ def run(
     if threads == 1 or len(tasks) < 2:
         return [work(task) for task in tasks]
     job = _Job(work, tasks, threads, cancel)
-    _pool.invite(job, min(threads, len(tasks)) - 1)
+    for _ in range(min(threads, len(tasks)) - 1):
+        _invite(job)
     return job.finish()
 
 

@@ -1,15 +1,14 @@
-"""Give the API reference the descriptions of shared parameters, which `help()` gets on import."""
+"""Give the API reference the docstrings that `help()` shows, which cknn completes on import."""
 
-import runpy
-from pathlib import Path
+import contextlib
+import inspect
+import pkgutil
 
 import griffe
 
-completed = runpy.run_path(str(Path(__file__).parents[1] / "cknn/metrics/_docstrings.py"))["completed"]
-
 
 class SharedParameters(griffe.Extension):
-    def on_function_instance(self, *, func: griffe.Function, **_: object) -> None:
-        if func.docstring and func.path.startswith(("cknn.metrics", "cknn.plot")):
-            names = [parameter.name for parameter in func.parameters]
-            func.docstring.value = completed(func.docstring.value, names, str(func.returns))
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring and (obj.is_function or obj.is_class):
+            with contextlib.suppress(AttributeError):  # A nested function has no path to it.
+                obj.docstring.value = inspect.getdoc(pkgutil.resolve_name(obj.path))

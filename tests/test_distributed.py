@@ -16,8 +16,8 @@ distributed = pytest.importorskip("distributed")
 from cknn import KNeighborsClassifier  # noqa: E402
 from cknn.distances import vectorized  # noqa: E402
 from cknn.distributed import DaskKNeighborsClassifier, confusion  # noqa: E402
-from cknn.distributed.evaluation import without_losing_workers  # noqa: E402
-from cknn.distributed.shards import Shard  # noqa: E402
+from cknn.distributed._evaluation import without_losing_workers  # noqa: E402
+from cknn.distributed._shards import Shard  # noqa: E402
 from cknn.metrics import ConfusionMatrix  # noqa: E402
 
 # Empty partitions, partitions smaller than k, and more partitions than one task merges.
@@ -178,7 +178,7 @@ def test_shards_of_an_overloaded_worker_are_shared_out(client):
 
 def test_a_shard_that_is_moved_is_rebuilt_and_uses_one_thread(monkeypatch):
     asked = []
-    monkeypatch.setattr("cknn.neighbors.fitted.thread_count", lambda n_jobs: asked.append(n_jobs) or 1)
+    monkeypatch.setattr("cknn._model.model.thread_count", lambda n_jobs: asked.append(n_jobs) or 1)
     shard = Shard(X, KNeighborsClassifier(n_jobs=-1).get_params())
     assert_array_equal(pickle.loads(pickle.dumps(shard)).index.rows(), X)
     assert asked == [1, 1]

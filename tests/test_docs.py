@@ -3,7 +3,7 @@
 import contextlib
 import doctest
 import importlib
-import pkgutil
+import inspect
 import re
 import sys
 import textwrap
@@ -20,7 +20,12 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text(encoding="utf-8")
 ]
-MODULES = [module.name for module in pkgutil.walk_packages(cknn.__path__, "cknn.")]
+PACKAGE = Path(cknn.__file__).parent
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
 OPTIONAL_PACKAGES = {"cffi", "dask", "distributed", "matplotlib", "numba", "pandas", "polars", "pyarrow"}
 
 
@@ -57,11 +62,14 @@ def test_the_code_on_a_page_runs(page):
             exec(compile(code, page, "exec"), namespace)
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
 def test_the_examples_in_docstrings_give_what_they_show(name):
     runner = doctest.DebugRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE, verbose=False)
     with skipping_without_optional_packages():
-        for docstring in doctest.DocTestFinder().find(importlib.import_module(name)):
+        module = importlib.import_module(name)
+        # From the source, as doctest's own finder passes over a function that names its public module.
+        for text in re.findall(r'"""(.*?)"""', inspect.getsource(module), re.DOTALL):
+            docstring = doctest.DocTestParser().get_doctest(text, dict(vars(module)), name, None, None)
             try:
                 runner.run(docstring)
             except doctest.UnexpectedException as failure:
@@ -69,12 +77,31 @@ def test_the_examples_in_docstrings_give_what_they_show(name):
             except doctest.DocTestFailure as failure:
                 example = failure.example
                 pytest.fail(f"{docstring.name}: {example.source}gave\n{failure.got}and not\n{example.want}")
+    assert runner.tries > 0
 
 
-@pytest.mark.parametrize("name", ["", ".distances", ".distributed", ".exceptions", ".metrics", ".plot"])
+PUBLIC_MODULES = ["", ".distances", ".distributed", ".exceptions", ".metrics", ".plot"]
+
+
+@pytest.mark.parametrize("name", PUBLIC_MODULES)
 def test_the_reference_lists_every_public_name(name):
     with skipping_without_optional_packages():
         module = importlib.import_module(f"cknn{name}")
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     listed = {path.rpartition(".")[2] for path in re.findall(r"^::: (\S+)", reference, re.MULTILINE)}
     assert {public for public in module.__all__ if callable(getattr(module, public))} <= listed
+
+
+@pytest.mark.parametrize("name", PUBLIC_MODULES)
+def test_help_describes_every_parameter_and_result(name):
+    with skipping_without_optional_packages():
+        module = importlib.import_module(f"cknn{name}")
+    for public in (getattr(module, public) for public in module.__all__):
+        if callable(public) and not (isinstance(public, type) and issubclass(public, Exception)):
+            text = inspect.getdoc(public)
+            described = " ".join(re.findall(r"^(\S[^:\n]*)(?: :.*)?\n    ", text, re.MULTILINE))
+            is_result = public.__name__ == "Report"  # Users do not construct it.
+            assert is_result or set(inspect.signature(public).parameters) <= set(
+                re.findall(r"\w+", described)
+            ), public
+            assert isinstance(public, type) or "Returns\n" in text, public

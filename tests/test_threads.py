@@ -1,10 +1,13 @@
 import threading
+import time
 import weakref
 
 import numpy as np
 import pytest
 
-from cknn._threads import run, spans, thread_count, usable_cores
+from cknn import _threads
+from cknn._machine import core_quota, usable_cores
+from cknn._threads import run, spans, thread_count
 
 
 def test_tasks_run_at_once_and_results_keep_their_order():
@@ -18,10 +21,10 @@ def test_tasks_run_at_once_and_results_keep_their_order():
 
 
 def test_a_worker_exception_cancels_the_rest_and_reaches_the_caller():
-    cancelled, error, caller = threading.Event(), KeyError("mine"), threading.current_thread()
+    cancelled, error, caller = threading.Event(), KeyError("mine"), threading.get_ident()
 
     def work(task):
-        if threading.current_thread() is not caller:
+        if threading.get_ident() != caller:
             raise error
         assert cancelled.wait(30)
 
@@ -47,12 +50,12 @@ def test_spans_cover_the_range_once(count, size):
 
 def test_n_jobs_counts_as_in_joblib(monkeypatch):
     cores = usable_cores()
-    assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -1000, 5)] == [
+    assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -1000, 3)] == [
         cores,
         cores,
         max(cores - 1, 1),
         1,
-        5,
+        3,
     ]
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert thread_count(None) == 1
@@ -60,3 +63,37 @@ def test_n_jobs_counts_as_in_joblib(monkeypatch):
         thread_count(0)
     with pytest.raises(TypeError, match="n_jobs"):
         thread_count(1.5)
+
+
+def test_the_pool_is_bounded_and_its_idle_threads_end():
+    seen = set()
+    run(lambda _: seen.add(threading.get_ident()) or time.sleep(0.001), range(300), thread_count(1000))
+    assert 1 < len(seen) <= _threads.MOST_THREADS
+    for _ in range(600):
+        if _threads._helpers:
+            time.sleep(0.05)
+    assert not _threads._helpers
+    assert run(abs, [-1, -2, -3], 3) == [1, 2, 3]
+
+
+def test_python_cpu_count_limits_the_cores(monkeypatch):
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "1")
+    assert usable_cores() == 1
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {"cpu.max": "max 100", "a/cpu.max": "250 100", "a/b/cpu.max": "800 100"}, 3),
+        ("0::/", {"cpu.max": "100 100"}, 1),
+        ("0::/a", {"a/cpu.max": "max 100", "b/cpu.max": "100 100"}, np.inf),
+        ("4:cpu,cpuacct:/a", {"cpu/a/cpu.cfs_quota_us": "200", "cpu/a/cpu.cfs_period_us": "100"}, 2),
+        ("4:cpu:/docker/x", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, np.inf),
+    ],
+)
+def test_the_tightest_quota_of_nested_control_groups_counts(membership, files, expected, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert core_quota(str(tmp_path)) == expected

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from cknn._inputs.options import WrongType
+
 REAL_KINDS = "fiub"
 # A table of more cells than this is converted a slice at a time, to keep a query's memory bounded.
 MOST_CELLS_AT_ONCE = 1 << 18
 
-_PLAIN_TYPES = {float, int, bool}
+_PLAIN_TYPES = {float, int, bool, str}
 
 
 class LazyTable:
@@ -49,28 +52,47 @@ def convert_or_defer(
     return LazyTable(shape, dtype, read)
 
 
-def as_numbers(cells: np.ndarray, name: str, columns: Sequence[object], first_row: int = 0) -> np.ndarray:
-    """A 2-D array as real numbers, with NaN for missing cells. The other arguments place an error."""
+def place_of(row: int, column: int | None = None, labels: Sequence[object] | None = None) -> str:
+    """A cell, as every message names it: its column goes by its label where it has one."""
+    if column is None:
+        return f"row {row}"
+    return f"row {row}, column {labels[column] if labels else int(column)!r}"
+
+
+def place_in(
+    array: np.ndarray, position: int, labels: Sequence[object] | None = None, first_row: int = 0
+) -> str:
+    """`place_of` a flat position."""
+    row, column = divmod(position, array.shape[1]) if array.ndim == 2 else (position, None)
+    return place_of(first_row + row, column, labels)
+
+
+def as_numbers(
+    cells: np.ndarray, name: str, labels: Sequence[object] | None = None, first_row: int = 0
+) -> np.ndarray:
+    """An array as real numbers, with NaN for missing cells. The other arguments place an error."""
     if isinstance(cells, np.ma.MaskedArray):
         missing = np.ma.getmaskarray(cells)
-        present = np.where(missing, 0, cells.data) if cells.dtype.kind == "O" else cells.data
-        return np.where(missing, np.nan, as_numbers(present, name, columns, first_row))
+        present = (
+            cells.data if cells.dtype.kind not in "OUS" else np.where(missing, 0, cells.data.astype(object))
+        )
+        return np.where(missing, np.nan, as_numbers(present, name, labels, first_row))
     if cells.dtype.kind in REAL_KINDS:
         return cells
+    if cells.dtype.kind in "UST":
+        cells = cells.astype(object)
     if cells.dtype.kind == "O" and set(map(type, cells.flat)) <= _PLAIN_TYPES:
-        try:
+        with contextlib.suppress(OverflowError, ValueError):  # The loop below finds the cell.
             return cells.astype(np.float64)
-        except OverflowError:
-            pass  # The loop below finds the cell.
     numbers = np.empty(cells.size)
     for position, cell in enumerate(cells.flat):
         try:
             numbers[position] = _as_number(cell)
         except (TypeError, ValueError, OverflowError) as error:
-            row, column = divmod(position, cells.shape[1])
-            place = f"row {first_row + row}, column {columns[column]!r}"
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{name} must hold real numbers, but {place} is {cell!r:.60}. {error}") from None
+            kind = WrongType if isinstance(error, TypeError) else ValueError
+            shown = cell.item() if isinstance(cell, np.character) else cell
+            place = place_in(cells, position, labels, first_row)
+            raise kind(f"{name} must hold real numbers, but {place} is {shown!r:.60}. {error}") from None
     return numbers.reshape(cells.shape)
 
 
@@ -78,7 +100,12 @@ def _as_number(cell: Any) -> float:
     if cell is None or cell is np.ma.masked or type(cell).__name__ == "NAType":
         return np.nan
     if isinstance(cell, str | bytes):
-        raise ValueError("Encode text as numbers first: strings are not converted.")
+        try:
+            return float(cell)
+        except ValueError:
+            # scikit-learn's users match the first words.
+            advice = "encode text as numbers, and mark missing cells as NaN"
+            raise ValueError(f"could not convert string to float: {advice}.") from None
     if isinstance(cell, complex | np.complexfloating):
         raise ValueError("Complex data not supported.")
     if (

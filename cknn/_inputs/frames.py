@@ -22,10 +22,24 @@ def is_frame(X: Any) -> bool:
     return is_pandas_dataframe(X) or is_polars_dataframe(X) or is_into_dataframe(X)
 
 
+def from_batch(batch: Any) -> Any:
+    """An Arrow RecordBatch as a table, which narwhals reads."""
+    return nw.from_arrow(batch, backend="pyarrow").to_native()
+
+
 def column_labels(frame: Any) -> Sequence[object]:
     if is_pandas_dataframe(frame):
         return frame.columns.tolist()
     return frame.columns if is_polars_dataframe(frame) else nw.from_native(frame).columns
+
+
+def cells_of(frame: Any, column: int) -> list:
+    """One column as Python objects, unrounded."""
+    if is_pandas_dataframe(frame):
+        return frame.iloc[:, column].tolist()
+    return nw.from_native(frame if is_frame(frame) else from_batch(frame), eager_only=True)[
+        :, column
+    ].to_list()
 
 
 def read_frame(frame: Any, labels: Sequence[object], name: str) -> np.ndarray | LazyTable:

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from cknn._float_mode import StandardFloats
 from cknn._inputs.cells import MOST_CELLS_AT_ONCE, REAL_KINDS, LazyTable, as_numbers, convert_or_defer
-from cknn.exceptions import warn
+from cknn._inputs.names import FeatureNames, as_feature_names
 
 Table = np.ndarray | LazyTable
-FeatureNames = tuple[str, ...] | None
-
-_MOST_NAMES_SHOWN = 5
 
 
 def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
@@ -24,6 +22,11 @@ def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
     """
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS:
         return X, None
+    with StandardFloats():
+        return _converted(X, name)
+
+
+def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
     if hasattr(type(X), "collect"):
         raise TypeError(f"{name} is a lazy {type(X).__name__}. Call its collect() method first.")
     if hasattr(X, "columns"):
@@ -33,6 +36,8 @@ def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
             labels = frames.column_labels(X)
             _check_shape((len(X), len(labels)), name)
             return frames.read_frame(X, labels, name), as_feature_names(labels, name)
+        if type(X).__name__ == "RecordBatch":
+            return _converted(frames.from_batch(X), name)
     if hasattr(type(X), "nnz"):
         raise TypeError(
             f"Sparse input is not supported. Make {name} dense first, as with {name}.toarray(). "
@@ -48,45 +53,6 @@ def has_no_rows(values: Any) -> bool:
     if hasattr(values, "shape"):
         return tuple(values.shape[:1]) == (0,)
     return isinstance(values, Sized) and len(values) == 0
-
-
-def as_feature_names(labels: Sequence[Any], name: str = "X") -> FeatureNames:
-    """Column labels count as names only if they are strings, as in scikit-learn."""
-    names = [str(label) for label in labels if isinstance(label, str)]
-    if 0 < len(names) < len(labels):
-        other = next(label for label in labels if not isinstance(label, str))
-        raise TypeError(
-            f"Feature names are only supported if all input features have string names, but {name} has "
-            f"the columns {names[0]!r} and {other!r}. Use {name}.columns = {name}.columns.astype(str)."
-        )
-    return tuple(names) or None
-
-
-def check_columns(
-    table: Table,
-    feature_names: FeatureNames,
-    n_features: int,
-    fitted_names: Sequence[str] | np.ndarray | None,
-    estimator_name: str,
-) -> None:
-    """Refuse columns other than the fitted ones. The wording is what scikit-learn's checks match."""
-    if fitted_names is None:
-        if feature_names is not None:
-            message = f"X has feature names, but {estimator_name} was fitted without feature names"
-            warn(message)
-    elif feature_names is None:
-        message = f"X does not have valid feature names, but {estimator_name} was fitted with feature names"
-        warn(message)
-    elif feature_names != tuple(fitted_names):
-        raise ValueError(
-            "The feature names should match those that were passed during fit.\n"
-            + _describe_difference(feature_names, tuple(fitted_names))
-        )
-    if table.shape[1] != n_features:
-        raise ValueError(
-            f"X has {table.shape[1]} features, "
-            f"but {estimator_name} is expecting {n_features} features as input."
-        )
 
 
 def _is_long_list(X: Any) -> bool:
@@ -105,7 +71,7 @@ def _read_long_list(rows: Sequence[Any], name: str) -> Table:
         cells = _cells_of_rows(rows[start:stop])
         if cells is None or cells.shape[1:] != (width,):
             raise ValueError(f"{name} is not a table: {_describe_ragged(rows)}")
-        return as_numbers(cells, name, range(width), start)
+        return as_numbers(cells, name, None, start)
 
     return convert_or_defer((len(rows), width), np.float64, read)
 
@@ -154,12 +120,12 @@ def _read_array(array: np.ndarray, name: str) -> Table:
     return convert_or_defer(
         (n_rows, n_columns),
         np.float64,
-        lambda start, stop: as_numbers(array[start:stop], name, range(n_columns), start),
+        lambda start, stop: as_numbers(array[start:stop], name, None, start),
     )
 
 
 def _check_shape(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) != 2:
+    if len(shape) != 2 and shape != (0,):
         advice = (
             "with reshape(-1, 1) if it is one feature, or reshape(1, -1) if it is one sample"
             if len(shape) < 2
@@ -180,22 +146,3 @@ def _describe_ragged(rows: Sequence[Any]) -> str:
         if length != lengths[0]:
             return f"row 0 has {lengths[0]} values, but row {row} has {length}."
     return "it mixes numbers with sequences."
-
-
-def _describe_difference(given: tuple[str, ...], fitted: tuple[str, ...]) -> str:
-    unseen = _list_names("Feature names unseen at fit time", set(given) - set(fitted))
-    missing = _list_names("Feature names seen at fit time, yet now missing", set(fitted) - set(given))
-    if unseen or missing:
-        return unseen + missing
-    message = "Feature names must be in the same order as they were in fit.\n"
-    for column, (name, fitted_name) in enumerate(zip(given, fitted, strict=False)):
-        if name != fitted_name:
-            return f"{message}Column {column} is {name!r}, but was {fitted_name!r}."
-    return f"{message}There are {len(given)} columns, but were {len(fitted)}."
-
-
-def _list_names(title: str, names: set[str]) -> str:
-    if not names:
-        return ""
-    shown = sorted(names)[:_MOST_NAMES_SHOWN] + ["..."] * (len(names) > _MOST_NAMES_SHOWN)
-    return f"{title}:\n" + "".join(f"- {name}\n" for name in shown)

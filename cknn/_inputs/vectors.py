@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cknn._inputs._checks import first_outside, is_float64_vector
-from cknn._inputs.cells import REAL_KINDS
+from cknn._inputs.cells import REAL_KINDS, as_numbers, place_in
 from cknn._inputs.labels import plain_array
 
 _LARGEST = sys.float_info.max
@@ -51,13 +51,18 @@ def as_reals(values: Any, name: str) -> np.ndarray:
     array = plain_array(values)
     if type(array) is not np.ndarray:
         array = _as_array(array, name)
-    kind = array.dtype.kind
-    if kind in REAL_KINDS:
+    if array.dtype.kind in REAL_KINDS:
         return array
-    if kind == "O":
-        return _from_objects(array, name)
-    cause = "Complex data not supported" if kind == "c" else "Text and dates are not numbers"
-    raise ValueError(f"{name} must hold real numbers, but has dtype {array.dtype}. {cause}.")
+    # NumPy wraps a generator, a set or a mapping as one object.
+    if (
+        array.ndim == 0
+        and not isinstance(array.item(), Real | np.bool_ | None)
+        and not hasattr(values, "__float__")
+    ):
+        raise ValueError(
+            f"{name} must hold real numbers, in an array or a list; got {type(values).__name__}."
+        )
+    return as_numbers(array, name)
 
 
 def as_float64(array: np.ndarray) -> np.ndarray:
@@ -71,7 +76,7 @@ def check_finite(array: np.ndarray, name: str) -> None:
     position = first_outside(as_float64(array), -_LARGEST, _LARGEST)
     if position >= 0:
         cause = "NaN" if np.isnan(array.flat[position]) else "infinity"
-        raise ValueError(f"Input {name} contains {cause}, first at {_place(position, array)}.")
+        raise ValueError(f"Input {name} contains {cause}, first at {place_in(array, position)}.")
 
 
 def _as_array(values: Any, name: str) -> np.ndarray:
@@ -95,31 +100,3 @@ def _without_128_bits(values: Any) -> Any:
     if hasattr(values, "rows") and any(type(dtype).__name__ in _WIDE_INTEGERS for dtype in values.dtypes):
         return values.rows()
     return values
-
-
-def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
-    reals = np.empty(array.size)
-    for position, value in enumerate(array.flat):
-        if value is None or type(value).__name__ == "NAType":
-            value = np.nan
-        elif not isinstance(value, Real | np.bool_) and type(value).__name__ != "Decimal":
-            if array.ndim == 0:  # NumPy wraps a generator, a set or a mapping as one object
-                raise ValueError(
-                    f"{name} must hold real numbers, in an array or a list; got {type(value).__name__}."
-                )
-            raise ValueError(
-                f"{name} must hold real numbers, but has {value!r} at {_place(position, array)}."
-            )
-        try:
-            reals[position] = value
-        except OverflowError:
-            raise ValueError(
-                f"{name} holds a value too large for float64 at {_place(position, array)}."
-            ) from None
-    return reals.reshape(array.shape)
-
-
-def _place(position: int, array: np.ndarray) -> str:
-    if array.ndim == 2:
-        return "row {}, column {}".format(*divmod(position, array.shape[1]))
-    return f"row {position}"

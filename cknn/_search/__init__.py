@@ -1,27 +1,32 @@
-"""Exact nearest-neighbour search.
+"""Exact nearest-neighbour search. docs/architecture.md has the way of a fit and of a query, and a glossary.
 
 Every search has one shape. A cheap vector *filter* gives proven lower bounds; rows that it cannot rule
-out wait in a *shortlist*; the survivors get the *distance of record*; and the *nearest-k set* keeps the
+out wait in a *shortlist*; the survivors get the *distance of record*; and the *nearest set* keeps the
 least by (distance, row). Only the last two decide anything, so the choice of filter changes speed alone.
 
-    index.py, batches.py          what estimators call; queries shared among threads
-    choice.py, tree.py, scan.py   building a segment: which structure, and its arrays
-    searcher.pyx, segments.pyx    the compiled fronts of searching and building
-    structs.pxd                   the memory layouts
-    kernels/                      the loops, compiled once per SIMD level over simd.h
+    index.py, collect.py       the index, its one way to search, and gathering what that finds
+    choose.py, structure.py    which search structure a segment gets
+    query/                     a request, its batches and chunks, and the lists that come back
+    tree/, *_scan/             one folder for each search structure, each with its kind of segment
+    results/                   a query's shortlist and nearest set
+    distance/                  the distance of record, and the filters' bounds on it
+    storage/                   reading rows, and the index's own copy of them
+    simd/, workspace.pyx       vector operations; one thread's scratch memory
+
+A file named *_simd.pyx is compiled once for each SIMD level, and each lane type on its first line.
 """
 
-from cknn._search.index import Chunk, Index
-from cknn._search.levels import available_levels, current_level
-from cknn._search.matrices import merge_nearest, pairwise
-from cknn._search.metric import Metric
-from cknn._threads import usable_cores
-
-__all__ = ["Chunk", "Index", "Metric", "build_info", "merge_nearest", "pairwise"]
+from cknn._machine import usable_cores
+from cknn._search.simd.levels import available_levels, current_level
 
 
 def build_info() -> dict[str, object]:
     """The SIMD level in use, the levels that this CPU can run, and the default number of threads.
+
+    Returns
+    -------
+    dict
+        With the keys "simd", "simd_available" and "threads".
 
     Examples
     --------
@@ -30,7 +35,7 @@ def build_info() -> dict[str, object]:
     True
     """
     return {
-        "simd": current_level().name,
+        "simd": current_level(),
         "simd_available": list(available_levels()),
         "threads": usable_cores(),
     }

@@ -1,12 +1,14 @@
-"""One thread's scratch memory, and its watch for Ctrl-C."""
+"""One thread's scratch memory, and its watch for Ctrl-C and for errors in a user's C function."""
 
+import sys
+import threading
+
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.string cimport memset
 
-from cknn._search.levels cimport Level
-from cknn._search.metric cimport Metric
-from cknn._search.structs cimport PADDING
+from cknn._float_mode cimport enter_standard_mode, leave_standard_mode
+from cknn._search.storage.rows cimport PADDING
 
 
 cdef extern from "<time.h>" nogil:
@@ -26,7 +28,7 @@ class Cancelled(Exception):
 
 
 class ListsTooLong(Exception):
-    """A batch of radius queries outgrew its memory, and must be run in smaller ones."""
+    """Some radius queries outgrew their memory, and must be run fewer at a time."""
 
 
 cdef class Cancellation:
@@ -36,36 +38,66 @@ cdef class Cancellation:
         self.requested = True
 
 
+cdef class CallbackWatch:
+    cdef object error, outer
+    cdef void* error_address
+
+
+cdef object this_thread = threading.local()
+
+
+class CallbackHook:
+    """Numba, ctypes and cffi report an exception in a callback as unraisable, and return any number."""
+
+    def __init__(self):
+        self.next_hook = sys.unraisablehook
+
+    def __call__(self, report):
+        cdef CallbackWatch watch = getattr(this_thread, "watch", None)
+        source = f"{report.err_msg} {report.object!r}"
+        if watch is None or not ("callback" in source or "numba" in source):
+            return self.next_hook(report)
+        watch.error = report.exc_value
+        watch.error_address = <void*>watch.error
+
+
+@cython.no_gc
 cdef class Scratch:
     """A workspace for the length of one method."""
 
-    def __cinit__(self, Level level, Metric metric, Cancellation cancellation):
-        open_workspace(&self.workspace, &level.kernels, &metric.distance, cancellation)
+    cdef int open(self, const Distance* distance, Cancellation cancellation) except -1:
+        cdef Py_ssize_t row_bytes = whole_lines((distance.n_features + PADDING) * sizeof(double))
+        cdef CallbackWatch watch
+        self.float_mode = enter_standard_mode()
+        self.workspace.distance = distance
+        self.workspace.next_poll = WORK_BETWEEN_POLLS
+        if cancellation is not None:
+            self.workspace.cancelled = &cancellation.requested
+        self.workspace.row = <double*>reserve(&self.workspace.rows, 2 * row_bytes)
+        self.workspace.point = self.workspace.row + row_bytes // sizeof(double)
+        if distance.callback != NULL:
+            if not isinstance(sys.unraisablehook, CallbackHook):
+                sys.unraisablehook = CallbackHook()
+            watch = CallbackWatch()
+            watch.outer = getattr(this_thread, "watch", None)
+            self.watch = this_thread.watch = watch
+            self.workspace.callback_error = &watch.error_address
+        return 0
 
     def __dealloc__(self):
-        close_workspace(&self.workspace)
+        PyMem_RawFree(self.workspace.rows.allocation)
+        PyMem_RawFree(self.workspace.queries.allocation)
+        PyMem_RawFree(self.workspace.search.allocation)
+        PyMem_RawFree(self.workspace.sorting.allocation)
+        leave_standard_mode(self.float_mode)
+        if self.watch is not None:
+            this_thread.watch = (<CallbackWatch>self.watch).outer
 
 
-cdef int open_workspace(
-    Workspace* workspace, const Kernels* kernels, const Distance* distance, Cancellation cancellation
-) except -1:
-    cdef Py_ssize_t room = distance.n_features + PADDING
-    memset(workspace, 0, sizeof(Workspace))
-    workspace.kernels = kernels
-    workspace.distance = distance
-    workspace.next_poll = WORK_BETWEEN_POLLS
-    if cancellation is not None:
-        workspace.cancelled = &cancellation.requested
-    workspace.row = <double*>reserve(&workspace.rows, 2 * whole_lines(room * sizeof(double)))
-    workspace.point = workspace.row + whole_lines(room * sizeof(double)) // sizeof(double)
-    return 0
-
-
-cdef void close_workspace(Workspace* workspace) noexcept nogil:
-    PyMem_RawFree(workspace.rows.allocation)
-    PyMem_RawFree(workspace.driver.allocation)
-    PyMem_RawFree(workspace.search.allocation)
-    PyMem_RawFree(workspace.sorting.allocation)
+cdef Scratch scratch_for(const Distance* distance, Cancellation cancellation):
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    scratch.open(distance, cancellation)
+    return scratch
 
 
 cdef char* reserve(Buffer* buffer, Py_ssize_t size) except NULL nogil:

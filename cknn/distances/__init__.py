@@ -6,8 +6,8 @@ function pointer, or a function from two blocks of rows to their distances.
 
 import os
 
+from cknn.distances._pairwise import pairwise
 from cknn.distances.blocks import vectorized
-from cknn.distances.matrix import pairwise
 from cknn.distances.pointers import compiled
 
 __all__ = ["compiled", "get_include", "pairwise", "vectorized"]
@@ -15,6 +15,10 @@ __all__ = ["compiled", "get_include", "pairwise", "vectorized"]
 
 def get_include() -> str:
     """The folder of ``cknn_distance.pxd``, for Cython's ``include_path``.
+
+    Returns
+    -------
+    str
 
     Examples
     --------

@@ -61,6 +61,11 @@ def vectorized(function: Callable[..., Any]) -> VectorizedDistance:
         ``function(Q, X, **metric_params)`` takes two float64 blocks of rows and returns their
         distances, in an array of shape ``(len(Q), len(X))``.
 
+    Returns
+    -------
+    VectorizedDistance
+        To pass as `metric`.
+
     Examples
     --------
     >>> from cknn.distances import pairwise

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cknn.distances.providers import function_pointer
+from cknn.distances._c_signatures import function_pointer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +88,11 @@ def compiled(function: Any, data: np.ndarray | None = None, monotone: bool = Fal
     monotone : bool, default=False
         Vouches that the distance never falls as one coordinate of ``b`` moves away from ``a``'s.
         The KD-tree can then be used.
+
+    Returns
+    -------
+    CompiledDistance
+        To pass as `metric`.
 
     Examples
     --------

@@ -5,7 +5,7 @@ every shard, the shards' candidates are merged by (distance, row number in the w
 the one that a single machine runs. Scheduling, transport and recovery are Dask's.
 """
 
+from cknn.distributed._scores import confusion
 from cknn.distributed.classifier import DaskKNeighborsClassifier
-from cknn.distributed.scores import confusion
 
 __all__ = ["DaskKNeighborsClassifier", "confusion"]

@@ -14,21 +14,26 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from cknn._inputs.tables import FeatureNames, as_feature_names, as_table, check_columns
+from cknn._estimator.base import NeighborsBase
+from cknn._estimator.docstrings import complete_estimator_docstrings
+from cknn._estimator.parameters import check_search, settings_of
+from cknn._estimator.protocol import Estimator
+from cknn._inputs.names import FeatureNames, as_feature_names, check_columns
+from cknn._inputs.tables import as_table
+from cknn._model.columns import check_y_given
+from cknn._model.labels import check_class_weight
+from cknn._model.model import checked_k
+from cknn._progress import progress_bar
 from cknn._threads import thread_count
-from cknn.distances.resolve import resolve_metric
-from cknn.distributed.partitions import KeepAlive, known_lengths, map_partitions, split
-from cknn.distributed.querying import Block, nearest, predicted
-from cknn.distributed.scores import confusion
-from cknn.distributed.shards import Queries, own_rows, read_queries
-from cknn.distributed.training import Training, fit_shards
-from cknn.neighbors.base import NeighborsBase
+from cknn._vote.rules import check_vote
+from cknn._vote.vote import Output
+from cknn.distances._resolve import record_of, resolve_metric
+from cknn.distributed._partitions import KeepAlive, known_lengths, map_partitions, split
+from cknn.distributed._querying import Block, nearest, predicted
+from cknn.distributed._scores import confusion
+from cknn.distributed._shards import Queries, own_rows, read_queries
+from cknn.distributed._training import Training, fit_shards
 from cknn.neighbors.classifier import KNeighborsClassifier
-from cknn.neighbors.parameters import check_class_weight, check_search, check_vote, checked_k, snapshot
-from cknn.neighbors.progress import progress_bar
-from cknn.neighbors.protocol import Estimator
-from cknn.neighbors.training import check_y_given
-from cknn.neighbors.vote import Output
 
 # A block is long enough to outweigh a task's overhead, and its candidates are a few megabytes.
 _MOST_QUERIES_A_BLOCK = 8192
@@ -92,11 +97,11 @@ class DaskKNeighborsClassifier(Estimator):
                 "For data that fits in memory, use KNeighborsClassifier."
             )
         check_y_given(y)
-        if self.metric == "precomputed":
+        if record_of(self.metric).is_precomputed:
             raise ValueError("metric 'precomputed' is not supported on Dask collections.")
         n_features, names = _columns_of(X)
-        resolve_metric(self.metric, self.p, self.metric_params, n_features)
-        settings = {name: snapshot(getattr(self, name)) for name in NeighborsBase._SETTINGS}
+        settings = settings_of(self, NeighborsBase._SETTINGS, names)
+        resolve_metric(self.metric, self.p, settings["metric_params"], n_features)
         self._model = _Model(fit_shards(X, y, sample_weight, settings, self.class_weight), n_features, names)
         return self
 
@@ -158,7 +163,7 @@ class DaskKNeighborsClassifier(Estimator):
         return self._model or self._refuse_unfitted()
 
     def _vote(self, model: _Model, X: Any, output: Output, empty: np.ndarray) -> Any:
-        k = _checked_k(self.n_neighbors, model.training, X)
+        k = _checked_k(self.n_neighbors, model.training, X, for_vote=True)
         rules = {name: getattr(self, name) for name in ("weights", "tie_break", "include_ties")}
 
         def answer(blocks: list[Block]) -> list[list[Delayed]]:
@@ -210,8 +215,8 @@ def _columns_of(X: Any) -> tuple[int, FeatureNames]:
     return X.shape[1], None
 
 
-def _checked_k(k: Any, training: Training, X: Any) -> int:
-    return checked_k(k, training.bounds[-1], training.n_eligible, leaves_one_out=X is None)
+def _checked_k(k: Any, training: Training, X: Any, for_vote: bool = False) -> int:
+    return checked_k(k, training.bounds[-1], training.n_eligible, X is None, for_vote)
 
 
 def _training_blocks(training: Training, block_size: int) -> Iterator[Block]:
@@ -271,3 +276,6 @@ def _answer_now(
             if progress:
                 progress(last - first)
     return outputs
+
+
+complete_estimator_docstrings(DaskKNeighborsClassifier)

@@ -1,12 +1,9 @@
-"""Each shared parameter is described once here, and written into the docstring of all that take it.
+"""Each shared parameter is described once here, and written into the docstring of all that take it."""
 
-The manual's build reads this file too, without cknn, so it imports nothing of the package.
-"""
-
-import inspect
 from collections.abc import Iterable
-from types import FunctionType
 from typing import Any
+
+from cknn import _docstrings
 
 _PARAMETERS = """\
 y_true : array-like of shape (n_rows,)
@@ -50,37 +47,7 @@ _RETURNS = {
     "Averaged": "float or ndarray\n    The average, or one score for each class when `average` is None.",
     "Axes": "matplotlib.axes.Axes\n    What was drawn on. The figure is not shown.",
 }
-_HEADING = "Parameters\n----------\n"
-
-
-def _by_name(entries: str) -> dict[str, str]:
-    joined = entries.replace("\n    ", "\0").splitlines()
-    return {entry.partition(" ")[0]: entry.replace("\0", "\n    ") for entry in joined}
-
-
-_SHARED = _by_name(_PARAMETERS)
-
-
-def completed(docstring: str, parameters: Iterable[str], returns: object) -> str:
-    """The docstring with every parameter, and with a usual result that the annotation `returns` names."""
-    parts = inspect.cleandoc(docstring).split("\n\n")
-    own = "".join(part.removeprefix(_HEADING) for part in parts if part.startswith(_HEADING))
-    known = _SHARED | _by_name(own)
-    entries = [known[name] for name in parameters if name in known]
-    added = [_HEADING + "\n".join(entries)] if entries else []
-    if returns in _RETURNS:
-        added.append(f"Returns\n-------\n{_RETURNS[str(returns)]}")
-    end = next((place for place, part in enumerate(parts) if "\n---" in part), len(parts))
-    return "\n\n".join(parts[:end] + added + parts[end + bool(own) :])
 
 
 def complete_docstrings(namespace: Any, names: Iterable[str]) -> None:
-    """Complete these functions of a namespace, and the public methods of these classes."""
-    for name in names:
-        member = getattr(namespace[name], "__func__", namespace[name])
-        if isinstance(member, type):
-            complete_docstrings(vars(member), [name for name in vars(member) if name[0] != "_"])
-        elif isinstance(member, FunctionType) and member.__doc__:
-            code = member.__code__
-            parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-            member.__doc__ = completed(member.__doc__, parameters, member.__annotations__["return"])
+    _docstrings.complete_docstrings(namespace, names, _docstrings.by_name(_PARAMETERS), _RETURNS)

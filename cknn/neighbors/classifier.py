@@ -7,16 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from cknn._inputs.labels import encode_labels, merge_classes
-from cknn._inputs.tables import has_no_rows
-from cknn._inputs.vectors import as_weights
+from cknn._estimator.base import model_of
+from cknn._estimator.voting import VotingBase
+from cknn._model.labels import Labels, check_class_weight
+from cknn._vote.vote import Output
 from cknn.metrics import accuracy_score
-from cknn.neighbors.fitted import Fitted
-from cknn.neighbors.parameters import check_class_weight, snapshot
-from cknn.neighbors.training import Labels, check_weighted_classes, read_labels
-from cknn.neighbors.turns import turn_to_change
-from cknn.neighbors.vote import Output
-from cknn.neighbors.voting import VotingBase, check_some_weight
 
 # Looking a member up on its enum would be a tenth of the time of a one-row prediction.
 _LABELS = Output.LABELS
@@ -26,33 +21,6 @@ _PROBABILITIES = Output.PROBABILITIES
 class KNeighborsClassifier(VotingBase):
     """Predict the class that the k nearest training rows vote for.
 
-    Parameters
-    ----------
-    n_neighbors : int
-        The number of neighbours that vote.
-    weights : "uniform", "distance" or callable
-        A neighbour's vote: 1; 1 / distance, with exact matches taking the whole vote; or what a function
-        returns for an array of distances with one line a query.
-    algorithm : "auto", "kd_tree", "ball_tree" or "brute"
-        The search, which changes speed only. "ball_tree" is taken as a request for the KD-tree.
-    leaf_size : int, optional
-        The most rows in a leaf of the tree. It changes speed only.
-    p : float
-        The power of the Minkowski distance: any number above 0, or inf.
-    metric : str, callable or a distance from `cknn.distances`
-    metric_params : dict, optional
-        Arguments of the distance, such as feature weights `{"w": w}`.
-    n_jobs : int, optional
-        The number of threads. By default every core that the process may use; negatives are as in joblib.
-    verbose : bool
-        Show a progress bar on queries that last over a second.
-    class_weight : mapping or "balanced", optional
-        A factor on each class's votes. The rows of a class of weight 0 are never neighbours.
-    tie_break : "first" or "nearest"
-        A drawn vote goes to the first in `classes_`, or to the drawn class with the nearest member.
-    include_ties : bool
-        Let every row at exactly the k-th distance vote, so that the order of the rows does not matter.
-
     Examples
     --------
     >>> model = KNeighborsClassifier(n_neighbors=3).fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
@@ -60,6 +28,7 @@ class KNeighborsClassifier(VotingBase):
     array(['no', 'yes'], dtype='<U3')
     """
 
+    _COLUMNS = Labels
     _SETTINGS = (*VotingBase._SETTINGS, "class_weight")
 
     def __init__(
@@ -92,75 +61,57 @@ class KNeighborsClassifier(VotingBase):
         self.include_ties = include_ties
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index a copy of the training rows.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-        y : labels of shape (n_samples,)
-            Integers, booleans, whole floats or strings.
-        sample_weight : array of shape (n_samples,), optional
-            A factor on each row's vote. A row of weight 0 is never a neighbour.
+        """Index a copy of the training rows. Labels are integers, booleans, whole floats or strings.
 
         Examples
         --------
         >>> KNeighborsClassifier(2).fit([[0], [1]], ["a", "b"], sample_weight=[1, 3]).predict_proba([[0]])
         array([[0.25, 0.75]])
         """
-        table, names = self._start_fit(X, None)
-        classes, codes = read_labels(y, len(table))
-        check_weighted_classes(self.class_weight, classes)
-        weights = as_weights(sample_weight, len(table))
-        labels = Labels.empty(snapshot(self.class_weight)).appended(classes, codes, weights)
-        check_some_weight(labels.weights.n_eligible)
-        return self._finish_fit(None, table, names, labels)
+        return self._fit(X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Append training rows. The result equals one `fit` on all of them.
 
-        `classes` is never needed, as a batch may bring new ones. Those that it lists join `classes_` at once.
+        Parameters
+        ----------
+        classes : array of labels, optional
+            Never needed, as a batch may bring new ones. Those that it lists join `classes_` at once.
 
         Examples
         --------
         >>> KNeighborsClassifier(1).partial_fit([[0]], [7]).partial_fit([[5]], [3]).classes_
         array([3, 7])
         """
-        if has_no_rows(X) and has_no_rows(y):
-            return self
-        with turn_to_change(self):
-            earlier = self._fitted
-            table, names = self._start_fit(X, earlier)
-            present, codes = read_labels(y, len(table))
-            if classes is not None:
-                present, places, _ = merge_classes(
-                    present, encode_labels(classes, "classes")[0], ("y", "classes")
-                )
-                codes = places[codes]
-            labels = Labels.empty(snapshot(self.class_weight)) if earlier is None else earlier.columns
-            labels = labels.appended(present, codes, as_weights(sample_weight, len(table)))
-            return self._finish_fit(earlier, table, names, labels)
+        return self._partial_fit(X, y, sample_weight, classes)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each query. With `X=None`, of each training row by the other rows' votes.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
 
         Examples
         --------
         >>> KNeighborsClassifier(1).fit([[0], [1], [5]], ["a", "b", "c"]).predict(None)
         array(['b', 'a', 'b'], dtype='<U1')
         """
-        fitted, table = self._read_queries(X)
-        return self._predict(fitted, table, _LABELS)
+        return self._predict(X, _LABELS)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`. `X=None` is as in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
 
         Examples
         --------
         >>> KNeighborsClassifier(4).fit([[0], [1], [2], [3]], [0, 1, 1, 1]).predict_proba([[0]])
         array([[0.25, 0.75]])
         """
-        fitted, table = self._read_queries(X)
-        return self._predict(fitted, table, _PROBABILITIES)
+        return self._predict(X, _PROBABILITIES)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict(X)`.
@@ -175,12 +126,12 @@ class KNeighborsClassifier(VotingBase):
     @property
     def classes_(self) -> np.ndarray:
         """The classes, sorted, in the type that they came in."""
-        return self._require_fitted().columns.voters.classes
+        return model_of(self).columns.voters.classes
 
     @property
     def outputs_2d_(self) -> bool:
         """Always False, as there is one label a row."""
-        self._require_fitted()
+        model_of(self)
         return False
 
     def __sklearn_tags__(self) -> Any:
@@ -194,29 +145,3 @@ class KNeighborsClassifier(VotingBase):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_class_weight(self.class_weight)
-
-    def _training_state(self, fitted: Fitted) -> dict[str, Any]:
-        labels = fitted.columns
-        return {
-            **super()._training_state(fitted),
-            "classes": labels.voters.classes,
-            "codes": labels.sorted_codes(),
-        }
-
-    def _restored_columns(self, training: dict[str, Any], n_rows: int) -> Labels:
-        class_weight = snapshot(training["settings"]["class_weight"])
-        check_class_weight(class_weight)
-        classes, places = encode_labels(training["classes"], "classes")
-        if not np.array_equal(places, np.arange(len(places))):
-            raise ValueError("classes must be sorted and distinct.")
-        codes = np.asarray(training["codes"])
-        if (
-            codes.shape != (n_rows,)
-            or codes.dtype.kind != "i"
-            or codes.min() < 0
-            or codes.max() >= len(classes)
-        ):
-            raise ValueError(f"codes must be {n_rows} positions among {len(classes)} classes.")
-        return Labels.empty(class_weight).appended(
-            classes, codes, as_weights(training["sample_weight"], n_rows)
-        )

@@ -7,14 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from cknn._inputs.tables import has_no_rows
+from cknn._estimator.voting import VotingBase
 from cknn._inputs.vectors import as_weights
-from cknn.neighbors.fitted import Fitted
-from cknn.neighbors.regression_scores import r2_score
-from cknn.neighbors.training import Targets, read_targets
-from cknn.neighbors.turns import turn_to_change
-from cknn.neighbors.vote import Output
-from cknn.neighbors.voting import VotingBase, check_some_weight
+from cknn._model.targets import Targets, read_targets
+from cknn._vote.vote import Output
+from cknn.metrics._regression import r2_score
 
 _MEANS = Output.MEANS  # Looking it up on the enum would slow a one-row prediction.
 
@@ -22,13 +19,13 @@ _MEANS = Output.MEANS  # Looking it up on the enum would slow a one-row predicti
 class KNeighborsRegressor(VotingBase):
     """Predict the weighted mean of the targets of the k nearest training rows.
 
-    The parameters are those of `KNeighborsClassifier`, without `class_weight` and `tie_break`.
-
     Examples
     --------
     >>> KNeighborsRegressor(n_neighbors=2).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[1.5]])
     array([0.5])
     """
+
+    _COLUMNS = Targets
 
     def __init__(
         self,
@@ -58,22 +55,12 @@ class KNeighborsRegressor(VotingBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index a copy of the training rows.
 
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-        y : array of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight : array of shape (n_samples,), optional
-            A factor on each row's vote. A row of weight 0 is never a neighbour.
-
         Examples
         --------
         >>> KNeighborsRegressor(2).fit([[0], [1]], [[0, 4], [4, 8]], sample_weight=[1, 3]).predict([[0]])
         array([[3., 7.]])
         """
-        table, names = self._start_fit(X, None)
-        targets = _appended(None, y, sample_weight, len(table))
-        check_some_weight(targets.weights.n_eligible)
-        return self._finish_fit(None, table, names, targets)
+        return self._fit(X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Append training rows. The result equals one `fit` on all of them.
@@ -83,26 +70,28 @@ class KNeighborsRegressor(VotingBase):
         >>> KNeighborsRegressor(2).partial_fit([[0]], [1]).partial_fit([[5]], [2]).predict([[0]])
         array([1.5])
         """
-        if has_no_rows(X) and has_no_rows(y):
-            return self
-        with turn_to_change(self):
-            earlier = self._fitted
-            table, names = self._start_fit(X, earlier)
-            targets = _appended(None if earlier is None else earlier.columns, y, sample_weight, len(table))
-            return self._finish_fit(earlier, table, names, targets)
+        return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean for each query. With `X=None`, for each training row from the other rows.
 
-        With `return_std`, also the neighbours' standard deviation about that mean, under the same weights.
+        Parameters
+        ----------
+        return_std : bool
+            Also give the neighbours' standard deviation about that mean, under the same weights.
+
+        Returns
+        -------
+        means : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        stds : ndarray of the same shape
+            Only with `return_std`.
 
         Examples
         --------
         >>> KNeighborsRegressor(2).fit([[0], [1]], [2, 6]).predict([[0]], return_std=True)
         (array([4.]), array([2.]))
         """
-        fitted, table = self._read_queries(X)
-        return self._predict(fitted, table, Output.MEANS_AND_STDS if return_std else _MEANS)
+        return self._predict(X, Output.MEANS_AND_STDS if return_std else _MEANS)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², of `predict(X)`, averaged over the targets.
@@ -115,10 +104,6 @@ class KNeighborsRegressor(VotingBase):
         predicted = self.predict(X)
         return r2_score(read_targets(y, len(predicted)), predicted, as_weights(sample_weight, len(predicted)))
 
-    def set_predict_request(self, **aliases: bool | str | None) -> Self:
-        """Ask scikit-learn's metadata routing for arguments of `predict`, as with `return_std=True`."""
-        return self._request("predict", aliases)
-
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags
 
@@ -127,14 +112,3 @@ class KNeighborsRegressor(VotingBase):
         tags.regressor_tags = RegressorTags()
         tags.target_tags.multi_output = True
         return tags
-
-    def _training_state(self, fitted: Fitted) -> dict[str, Any]:
-        return {**super()._training_state(fitted), "targets": fitted.columns.voters.targets}
-
-    def _restored_columns(self, training: dict[str, Any], n_rows: int) -> Targets:
-        return _appended(None, training["targets"], training["sample_weight"], n_rows)
-
-
-def _appended(earlier: Targets | None, y: Any, sample_weight: Any, n_rows: int) -> Targets:
-    values = read_targets(y, n_rows)
-    return (earlier or Targets.empty(values.shape[1:])).appended(values, as_weights(sample_weight, n_rows))

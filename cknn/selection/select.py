@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from cknn.neighbors.parameters import as_count
-from cknn.neighbors.progress import progress_bar
-from cknn.selection.folds import leave_one_out, make_folds
-from cknn.selection.scoring import Scorer
-from cknn.selection.trials import Task, Trial
+from cknn._inputs.options import as_count
+from cknn._progress import progress_bar
+from cknn.selection._fold_models import FoldModel, Task
+from cknn.selection._folds import leave_one_out, make_folds
+from cknn.selection._scoring import Scorer
 
 # A k may be given twice, but an iterator that only repeats itself must be stopped.
 _MOST_REPEATS = 10_000
@@ -73,6 +73,7 @@ def select_k(
     estimator : KNeighborsClassifier, KNeighborsRegressor, or a scikit-learn Pipeline that ends in one
         It is left as it is. A pipeline's earlier steps are fitted inside each fold.
     X, y : as for `fit`
+        The rows, and their labels or targets.
     ks : iterable of int, optional
         By default 1 to 3 log2(n_samples), as far as the folds allow; only the odd ones for two classes.
     cv : int, "loo", splitter or iterable of (train, test) row numbers
@@ -94,6 +95,11 @@ def select_k(
         Fit `best_estimator` on all the rows.
     verbose : bool
         Show a progress bar once the call has lasted a second.
+
+    Returns
+    -------
+    KSelection
+        The scores of each k, the best k, and an estimator fitted with it.
 
     Examples
     --------
@@ -160,27 +166,27 @@ class _Sweep:
         folds, n_folds = make_folds(cv, task.X, task.y, groups, None if task.classes is None else task.truth)
         with progress_bar(verbose, n_folds, "fold") as progress:
             for fold, (train, test) in enumerate(folds):
-                trial = self._fit(train, f"fold {fold}")
-                self.test_scores.append(self._score(trial, test))
+                model = self._fit(train, f"fold {fold}")
+                self.test_scores.append(self._score(model, test))
                 if with_train:
-                    self.train_scores.append(self._score(trial, train))
+                    self.train_scores.append(self._score(model, train))
                 if progress:
                     progress(1)
 
     def leave_one_out(self, with_train: bool, verbose: bool) -> None:
         task, output = self._task, self._scorer.output
         whole = self._fit(None, "leave-one-out", n_left_out=1)
-        with progress_bar(verbose, len(task.y), "row") as progress:
-            if task.has_earlier_steps:
-                # Each row's fold has a scaler, and so distances, of its own.
-                predictions = []
+        if task.has_earlier_steps:
+            # Each row's fold has a scaler, and so distances, of its own.
+            predictions = []
+            with progress_bar(verbose, len(task.y), "row") as progress:
                 for train, test in leave_one_out(len(task.y)):
                     predictions.append(self._fit(train, "leave-one-out").predict(test, self.ks, output))
                     if progress:
                         progress(1)
-                self._pooled = np.concatenate([each[:, : len(self.ks)] for each in predictions])
-            else:
-                self._pooled = whole.predict_left_out(self.ks, output, progress)
+            self._pooled = np.concatenate([each[:, : len(self.ks)] for each in predictions])
+        else:
+            self._pooled = whole.predict_left_out(self.ks, output, verbose)
         self.test_scores.append(self._scorer.score_each(task.truth, self._pooled))
         if with_train:
             self.train_scores.append(self._score(whole, None))
@@ -193,9 +199,9 @@ class _Sweep:
         scores = [row[place] for row in self.test_scores]
         return float(np.std(scores, ddof=1)) / math.sqrt(len(scores)) if len(scores) > 1 else 0.0
 
-    def _fit(self, train: np.ndarray | None, fold_name: str, n_left_out: int = 0) -> Trial:
-        trial = Trial(self._task, train, int(self.ks[-1]))
-        limit = trial.n_eligible - n_left_out
+    def _fit(self, train: np.ndarray | None, fold_name: str, n_left_out: int = 0) -> FoldModel:
+        model = FoldModel(self._task, train, int(self.ks[-1]))
+        limit = model.n_eligible - n_left_out
         if self._may_drop_ks and limit >= 1:
             self.ks = self.ks[self.ks <= limit]
         if self.ks[-1] > limit:
@@ -203,11 +209,11 @@ class _Sweep:
                 f"ks holds k = {self.ks[-1]}, but n_neighbors cannot be above the {limit} training rows "
                 f"that can vote in {fold_name}."
             )
-        return trial
+        return model
 
-    def _score(self, trial: Trial, rows: np.ndarray | None) -> np.ndarray:
+    def _score(self, model: FoldModel, rows: np.ndarray | None) -> np.ndarray:
         truth = self._task.truth if rows is None else self._task.truth[rows]
-        return self._scorer.score_each(truth, trial.predict(rows, self.ks, self._scorer.output))
+        return self._scorer.score_each(truth, model.predict(rows, self.ks, self._scorer.output))
 
 
 def _fit_to_raise(task: Task) -> None:

@@ -85,7 +85,7 @@ def test_other_names_refuse_nan_by_its_place(name):
     for train in (model.fit, model.partial_fit):
         with pytest.raises(ValueError, match=r"NaN.*row 3, column 2"):
             train(rows)
-    with pytest.raises(ValueError, match="NaN for query row 3"):
+    with pytest.raises(ValueError, match=r"NaN.* at row 3"):
         model.kneighbors(rows)
 
 
@@ -96,7 +96,7 @@ def test_other_names_refuse_nan_by_its_place(name):
         ("seuclidean", {"V": None}, "needs exactly one"),
         ("mahalanobis", {"V": COVARIANCE, "VI": COVARIANCE}, "needs exactly one"),
         ("mahalanobis", {"VI": np.eye(2)}, r"shape \(21, 21\)"),
-        ("mahalanobis", {"V": np.ones((21, 21))}, "singular"),
+        ("mahalanobis", {"V": -np.eye(21)}, "not positive semi-definite"),
         ("seuclidean", {"V": np.arange(21)}, "above 0.*column 0"),
         ("seuclidean", {"V": np.full(21, np.nan)}, "NaN"),
         ("canberra", {"V": 1}, "takes none"),

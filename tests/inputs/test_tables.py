@@ -9,7 +9,8 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from cknn._inputs.cells import LazyTable
-from cknn._inputs.tables import as_table, check_columns
+from cknn._inputs.names import check_columns
+from cknn._inputs.tables import as_table
 
 CLEAN = np.array([[1.0, 0.0, 3.0], [4.0, 1.0, 6.0]])
 
@@ -73,10 +74,10 @@ def test_masked_cells_become_nan(dtype, repeats):
         (np.zeros((0, 3)), ValueError, r"0 sample\(s\)"),
         (np.zeros((12, 0)), ValueError, r"0 feature\(s\) \(shape=\(12, 0\)\) while a minimum of 1"),
         ([[1, 2], [3, 4], [5]], ValueError, "row 0 has 2 values, but row 2 has 1"),
-        ([[1, 2], [3, "4"]], ValueError, "row 1, column 1 is '4'.*text"),
-        (np.array([["1"]]), ValueError, "text"),
-        (np.array([[b"1"]]), ValueError, "text"),
-        (np.array([["1"]], dtype="T"), ValueError, "text"),
+        ([[1, 2], [3, "4x"]], ValueError, "row 1, column 1 is '4x'.*text"),
+        (np.array([["a"]]), ValueError, "text"),
+        (np.array([[b"a"]]), ValueError, "text"),
+        (np.array([["a"]], dtype="T"), ValueError, "text"),
         ([[1, 2j]], ValueError, "row 0, column 1.*Complex data not supported"),
         (np.ones((1, 1), "c8"), ValueError, "Complex data not supported"),
         (np.ones((1, 1), "M8[ns]"), ValueError, "dates"),
@@ -148,7 +149,7 @@ def test_polars_and_arrow_columns_of_every_numeric_kind_are_read(repeats):
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize(
-    "cell", ["3", datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1), datetime.timedelta(1), [1, 2]]
+    "cell", ["three", datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1), datetime.timedelta(1), [1, 2]]
 )
 def test_a_column_that_is_not_numbers_is_refused_by_name(library, cell, repeats):
     frame = pytest.importorskip(library).DataFrame({"a": [1.0] * 2 * repeats, "odd": [cell] * 2 * repeats})
@@ -184,10 +185,10 @@ def test_a_large_frame_is_converted_a_slice_at_a_time(library):
     assert peak < rows.nbytes / 4
 
 
-def test_only_string_labels_are_feature_names(repeats):
+def test_column_labels_are_kept_as_names(repeats):
     pd = pytest.importorskip("pandas")
     X = np.tile(CLEAN, (repeats, 1))
-    assert as_table(pd.DataFrame(X))[1] is None
+    assert as_table(pd.DataFrame(X))[1] == (0, 1, 2)
     assert_array_equal(numbers_of(pd.DataFrame(X, columns=[0, 0, 1], dtype="Float64")), X)
     with pytest.raises(TypeError, match="string names"):
         as_table(pd.DataFrame(X, columns=["a", 1, "c"]))
@@ -217,7 +218,7 @@ def test_empty_lazy_and_one_dimensional_frames_are_refused():
 )
 def test_other_column_names_are_refused(names, message):
     with pytest.raises(ValueError, match=message):
-        check_columns(CLEAN, names, 3, np.array(["a", "b", "c"], dtype=object), "Model")
+        check_columns(CLEAN, names, 3, ("a", "b", "c"), "Model")
 
 
 def test_another_width_is_refused():

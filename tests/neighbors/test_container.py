@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from cknn.neighbors.container import FORMAT_VERSION, read_container, write_container
+from cknn._saved.container import FORMAT_VERSION, read_container, write_container
 
 HEADER = {"estimator": "Model", "p": float("inf"), "names": ["größe", None]}
 ARRAYS = {
@@ -134,7 +134,7 @@ def test_a_private_file_stays_private_when_it_is_replaced(path):
 
 SAVE_THAT_STALLS = """
 import os, sys
-from cknn.neighbors.container import write_container
+from cknn._saved.container import write_container
 os.fsync = lambda descriptor: (print(flush=True), sys.stdin.read())
 write_container(sys.argv[1], {"from": "child"}, {})
 """

@@ -75,3 +75,27 @@ def test_a_choice_of_k(suffix):
 def test_an_estimator_for_dask(suffix):
     pytest.importorskip("distributed")
     assert repr(thawed("dask", suffix)) == "DaskKNeighborsClassifier(n_neighbors=3)"
+
+
+def test_places_past_a_pole_are_still_the_same_places():
+    north, east = np.sin((QUERIES[:1, None] - ROWS).T / 2) ** 2
+    angles = 2 * np.arcsin(np.sqrt(north + np.cos(QUERIES[0, 0]) * np.cos(ROWS[:, :1]) * east)).T
+    assert_allclose(thawed("past-the-pole").kneighbors(QUERIES[:1], 12), oracle.least(angles, 12))
+
+
+def test_a_singular_covariance_gives_the_neighbours_of_its_pseudo_inverse():
+    rows = np.c_[ROWS, ROWS.sum(axis=1) / 3]
+    gaps = rows[:, None] - rows
+    squares = np.einsum("qxi,ij,qxj->qx", gaps, np.linalg.pinv(np.cov(rows.T), 1e-10), gaps)
+    assert_allclose(thawed("singular").kneighbors(rows, 12)[0], np.sort(np.sqrt(squares)), atol=1e-7)
+
+
+def test_a_matrix_that_gives_no_distance_is_replaced_with_a_warning():
+    with pytest.warns(UserWarning, match="VI gives no distance"):
+        model = thawed("indefinite")
+    assert model.kneighbors(ROWS, 1)[1].ravel().tolist() == list(range(12))
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_weights_that_were_read_by_position_stay_so():
+    assert_allclose(thawed("named-weights").kneighbors(QUERIES), oracle.nearest(ROWS, QUERIES, 2, 2, [9, 1]))

@@ -125,7 +125,7 @@ BAD_TABLES = [
     (X.view([("a", X.dtype)]), "records"),
     (np.fromiter(X, object), "np.stack"),
     (X + 1j, "Complex"),
-    (X.astype(str), "text"),
+    (np.char.add(X.astype(str), "m"), "text"),
     (scipy.sparse.csr_array(X), "Sparse"),
 ]
 
@@ -199,7 +199,7 @@ def test_k_above_the_number_of_rows_is_refused():
         (KNeighborsClassifier, Y, -X[:, 0], "negative"),
         (KNeighborsClassifier, Y, np.zeros(120), "weight zero"),
         (KNeighborsRegressor, with_cell(X, np.nan), None, "y contains NaN.*row 7, column 2"),
-        (KNeighborsRegressor, Y.astype(str), None, "real numbers"),
+        (KNeighborsRegressor, np.char.add(Y.astype(str), "m"), None, "real numbers"),
         (KNeighborsRegressor, X[:, :, None], None, "shape"),
         (KNeighborsRegressor, Y, np.ones(3), "sample_weight"),
     ],

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from vote_oracle import VOTE_OPTIONS, describe, tie_heavy
 
 from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from cknn.neighbors.growing import Growing
+from cknn._model.append_only import AppendOnly
 
 BATCHES = [slice(*ends) for ends in itertools.pairwise([0, 1, 3, 4, 30, 31, 200, 330, 400])]
 
@@ -121,7 +121,7 @@ def test_shallow_copies_grow_apart(estimator):
 
 
 def test_appending_copies_each_value_only_a_few_times():
-    column, n_copied = Growing(np.empty(0, int)), 0
+    column, n_copied = AppendOnly(np.empty(0, int)), 0
     for value in range(5000):
         longer = column.appended(np.array([value]))
         n_copied += 0 if np.may_share_memory(column.values, longer.values) else value

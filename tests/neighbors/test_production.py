@@ -1,6 +1,7 @@
 """Threads, fork, Ctrl-C and memory. What would disturb the test run happens in a process of its own."""
 
 import os
+import platform
 import subprocess
 import sys
 import textwrap
@@ -141,6 +142,90 @@ def test_the_estimators_and_the_plots_are_reached_as_in_other_libraries(run):
     assert run(script) == ["True", "roc", "False"]
 
 
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_queries_are_answered_in_a_greenlet_when_gevent_patches_after_the_import(run, is_warm):
+    pytest.importorskip("gevent")
+    script = f"""
+        X = rng.random((50_000, 3))
+        model = NearestNeighbors(n_neighbors=1, n_jobs={1 + is_warm}).fit(X)
+        model.set_params(n_jobs=3, verbose=True)
+        import faulthandler, gevent.monkey
+        faulthandler.dump_traceback_later(60, exit=True)
+        gevent.monkey.patch_all()
+        calls = [gevent.spawn(model.kneighbors, X) for _ in range(3)]
+        print(all((call.get()[1].ravel() == np.arange(len(X))).all() for call in calls))
+    """
+    assert run(script) == ["True"]
+
+
+@measures_memory
+@pytest.mark.parametrize("method", ["radius_neighbors", "radius_neighbors_graph"])
+def test_a_result_that_cannot_fit_is_refused_early_with_its_size(run, method):
+    script = f"""
+        model = NearestNeighbors(radius=2).fit(rng.random((1_000_000, 3)))
+
+        def call():
+            try:
+                model.{method}()
+            except MemoryError as error:
+                return str(error)
+
+        peak, message = peak_during(call)
+        print(peak, message)
+    """
+    peak, *message = run(script)
+    assert int(peak) < 400 * MB
+    assert {"16,000.0", "12,000.0"} & set(message)
+
+
+@measures_memory
+@pytest.mark.parametrize(
+    ("shape", "call", "pair_bytes"),
+    [
+        ((4_000_000, 1), "radius_neighbors(X[:2], 9)[1]", 16),
+        ((4_000_000, 1), "radius_neighbors(X[:2], 9, return_distance=False)", 8),
+        ((500_000, 2), "kneighbors_graph(None, 40)", 12),
+        ((500_000, 2), "kneighbors_graph(X, 40, 'distance')", 12),
+        ((500_000, 2), "radius_neighbors_graph(X, 0.005, 'distance')", 12),
+    ],
+)
+def test_lists_and_graphs_take_at_most_their_output_and_64_mb_a_thread(run, shape, call, pair_bytes):
+    script = f"""
+        import scipy.sparse
+        X = rng.random({shape})
+        model = NearestNeighbors(n_jobs=1).fit(X)
+        peak, found = peak_during(lambda: model.{call})
+        print(peak - {pair_bytes} * (found.nnz if hasattr(found, "nnz") else sum(map(len, found))))
+    """
+    assert int(*run(script)) <= 64 * MB
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or platform.machine() != "x86_64", reason="sets x86's mode by glibc"
+)
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_subnormal_rows_survive_a_library_that_flushes_them_to_zero(run, algorithm):
+    script = f"""
+        import ctypes, pickle
+        X = (rng.random((30_000, 8)) * 1e-40).astype("f4")
+
+        def answers():
+            model = KNeighborsRegressor(algorithm="{algorithm}", n_jobs=2).fit(X[:20_000], X[:20_000, 0])
+            model = pickle.loads(pickle.dumps(model.partial_fit(X[20_000:], X[20_000:, 0])))
+            found = [*model.kneighbors(X[:2000]), *model.kneighbors(X[:1]), model.predict(X[:1])]
+            return [each.tobytes() for each in (*found, distances.pairwise(X[:9]))]
+
+        expected = answers()
+        time.sleep(0.5)  # New threads inherit the mode.
+        libm, mode = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        libm.fegetenv(mode)
+        mode[7] |= 0x8040
+        libm.fesetenv(mode)
+        print((X * 2).any(), answers() == expected, (X * 2).any())
+    """
+    assert run(script) == ["False", "True", "False"]
+
+
 LONG_CALLS = {
     "scan": ("rng.random((200_000, 64), 'f4')", "{'algorithm': 'brute', 'p': 2.5}"),
     "tree": ("rng.random((200_000, 32), 'f4')", "{'algorithm': 'kd_tree'}"),
@@ -232,7 +317,7 @@ def test_a_model_takes_at_most_twice_its_rows_and_32_bytes_each(run, algorithm, 
     [
         ("rng.random((100, 16))", "{}", "rng.integers(0, 2, (2_000_000, 16), 'u1')"),
         ("rng.random((50, 1))", "{'n_neighbors': 1}", "np.zeros((20_000_000, 1), 'u1')"),
-        ("rng.random((2000, 2))", "{'n_neighbors': 500, 'weights': np.exp}", "rng.random((20_000, 2))"),
+        ("rng.random((2000, 2))", "{'n_neighbors': 500, 'weights': 'distance'}", "rng.random((20_000, 2))"),
         ("np.zeros((1_000_000, 1))", "{'include_ties': True}", "np.zeros((24, 1))"),
         ("rng.random((400_000, 1))", "{'n_neighbors': 400_000}", "np.zeros((16, 1))"),
         ("rng.random((50, 200))", "{}", "[[0.5] * 200] * 60_000"),

@@ -7,7 +7,7 @@ from vote_oracle import tie_heavy
 
 import cknn
 from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from cknn.neighbors import progress
+from cknn import _progress as progress
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])

@@ -12,7 +12,7 @@ from vote_oracle import by_rank, tie_heavy
 
 import cknn
 from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from cknn.neighbors.container import read_container, write_container
+from cknn._saved.container import read_container, write_container
 
 SAVED = Path(__file__).parent / "saved"
 X, Y, QUERIES = tie_heavy(0)

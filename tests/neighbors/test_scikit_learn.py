@@ -103,7 +103,7 @@ def test_metadata_routing():
         KNeighborsClassifier().set_fit_request(sample_weight=True)
     with sklearn.config_context(enable_metadata_routing=True):
         assert make_pipeline(KNeighborsClassifier(1)).fit(X, Y).score(X, Y) == 1
-        with pytest.raises(sklearn.exceptions.UnsetMetadataPassedError):
+        with pytest.raises(TypeError, match="not routed to any object"):
             make_pipeline(KNeighborsClassifier()).fit(X, Y, sample_weight=weights)
         with pytest.raises(TypeError, match="groups"):
             KNeighborsClassifier().set_fit_request(groups=True)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import sklearn.neighbors
@@ -5,9 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from vote_oracle import REGRESSOR_OPTIONS, VOTE_OPTIONS, classify, describe, regress, tie_heavy
 
 from cknn import KNeighborsClassifier, KNeighborsRegressor
-from cknn.neighbors.regression_scores import neg_root_mean_squared_error
-from cknn.neighbors.vote import Output, Vote
-from cknn.neighbors.voters import Voters
+from cknn._search.query.lists import NeighbourLists
+from cknn._vote.vote import Output, Vote
+from cknn._vote.voters import Voters
+from cknn.metrics._regression import neg_root_mean_squared_error
 
 
 def some_zero_weights(n_rows):
@@ -188,7 +191,11 @@ def test_vote_parameters_take_effect_without_a_refit():
 
 def test_a_vote_needs_no_index_and_pages_may_bring_their_own_labels():
     def page(distances, rows, codes):
-        return np.array([distances], float), np.array([rows], np.intp), np.array([codes], np.int32), None
+        voters = Voters(classes=np.empty(0), codes=np.array(codes, np.int32))
+        source = SimpleNamespace(further_ties=ties)
+        return NeighbourLists(
+            np.array([distances], float), np.array([rows], np.intp), source=source, voters=voters
+        )
 
     def ties(lines, radius, after_row, k):
         assert (lines.tolist(), radius.tolist(), after_row.tolist()) == ([0], [2.0], [10**9])
@@ -196,7 +203,7 @@ def test_a_vote_needs_no_index_and_pages_may_bring_their_own_labels():
 
     ks = np.array([1, 2], np.intp)
     vote = Vote(Voters(classes=np.array(["a", "b"])), Output.PROBABILITIES, 1, ks, "uniform", "first", True)
-    vote.count(page([1, 2, 2], [70, 5, 10**9], [0, 0, 1]), None, ties)
+    vote.count(page([1, 2, 2], [70, 5, 10**9], [0, 0, 1]))
     assert_array_equal(vote.result(), [[[1, 0], [0.4, 0.6]]])
 
 

@@ -5,16 +5,14 @@ import tracemalloc
 import numpy as np
 import oracle
 import pytest
+from searching import build, metric_of, nearest, within, work_per_query
 
-from cknn._search import Index, Metric, build_info, pairwise
+from cknn import build_info
+from cknn._search.plain_scan.pairwise import pairwise
 
 
 def euclidean_index(rows, **settings):
-    return Index.build(rows, Metric("minkowski", rows.shape[1]), **settings)
-
-
-def work_per_query(index, queries, k=5):
-    return index._searcher.work_of(queries, k)
+    return build(rows, metric_of("minkowski", rows.shape[1]), **settings)
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute", "auto"])
@@ -27,8 +25,8 @@ def test_the_first_bad_value_is_named_whichever_thread_meets_one(algorithm, dtyp
     for call in (
         lambda: euclidean_index(rows, algorithm=algorithm, threads=3),
         lambda: index.appended(rows, threads=3),
-        lambda: index.kneighbors(rows, 1, threads=3),
-        lambda: index.nearest(rows[:2000], 1),
+        lambda: nearest(index, rows, 1, threads=3),
+        lambda: nearest(index, rows[:2000], 1),
     ):
         with pytest.raises(ValueError, match=f"{cause}.* row 1234, column 7"):
             call()
@@ -68,7 +66,7 @@ def test_degenerate_rows_cost_a_tree_little_more_than_random_ones(column):
     rows = column[:, None].astype(float)
     queries = rows[rng.integers(0, len(rows), 20)] * 1.25
     index = euclidean_index(rows, threads=2)
-    np.testing.assert_array_equal(index.nearest(queries, 5)[1], oracle.nearest(rows, queries, 5)[1])
+    np.testing.assert_array_equal(nearest(index, queries, 5)[1], oracle.nearest(rows, queries, 5)[1])
     usual = work_per_query(euclidean_index(rng.random(rows.shape)), rng.random(queries.shape))
     assert work_per_query(index, queries) < 3 * usual
 
@@ -78,7 +76,7 @@ def test_strays_among_copies_of_one_row_cost_a_tree_little(simd_level):
     rows = rng.integers(-9, 9, (50_000, 12)) * (rng.random((50_000, 12)) < 0.0005)
     queries = np.zeros((20, 12))
     index = euclidean_index(rows, algorithm="kd_tree")
-    np.testing.assert_array_equal(index.nearest(queries, 5)[1], oracle.nearest(rows, queries, 5)[1])
+    np.testing.assert_array_equal(nearest(index, queries, 5)[1], oracle.nearest(rows, queries, 5)[1])
     usual = work_per_query(euclidean_index(rng.random((50_000, 4))), rng.random((20, 4)))
     assert work_per_query(index, queries) < usual
 
@@ -102,12 +100,11 @@ def test_the_scan_skips_most_panels_of_clustered_rows(simd_level):
 def test_places_are_found_alike_by_the_tree_and_the_scan(dtype, spread, centre, simd_level):
     places = centre + spread * np.random.default_rng(5).uniform(-1, 1, (1530, 2))
     places[:, 1] = (places[:, 1] + np.pi) % (2 * np.pi) - np.pi
-    rows, queries, metric = places[30:].astype(dtype), places[:30], Metric("haversine", 2)
+    places[:, 0] = np.clip(places[:, 0], -np.pi / 2, np.pi / 2 + 9e-4)
+    rows, queries, metric = places[30:].astype(dtype), places[:30], metric_of("haversine", 2)
     expected = oracle.least(pairwise(queries, rows, metric), 6)
     for algorithm in "kd_tree", "brute":
-        np.testing.assert_array_equal(
-            Index.build(rows, metric, algorithm=algorithm).nearest(queries, 6), expected
-        )
+        np.testing.assert_array_equal(nearest(build(rows, metric, algorithm=algorithm), queries, 6), expected)
 
 
 def test_a_level_that_the_cpu_lacks_is_refused(monkeypatch):
@@ -127,12 +124,12 @@ def test_long_lists_after_short_ones_are_not_held_twice(algorithm, return_distan
     queries = np.r_[np.full((3000, 2), 9.0), np.zeros((150, 2))]
     tracemalloc.start()
     try:
-        offsets, distances, rows = index.within(queries, 1.0, return_distance=return_distance)
+        distances, rows, offsets = within(index, queries, 1.0, with_distances=return_distance)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak - distances.nbytes - rows.nbytes < 64e6
-    assert len(distances) == return_distance * len(rows)
+    assert (distances is not None) == return_distance
+    assert peak - rows.nbytes - 8 * len(rows) * return_distance < 64e6
     np.testing.assert_array_equal(np.diff(offsets), [0] * 3000 + [50_000] * 150)
     assert (rows.reshape(150, -1) == np.arange(50_000)).all()
 
@@ -142,6 +139,6 @@ def test_far_queries_cost_little_more_at_other_p_than_at_2(width):
     rng = np.random.default_rng(6)
     rows, queries = rng.random((100_000, width), np.float32), 5 + 10 * rng.random((50, width))
     euclidean, cubic = (
-        work_per_query(Index.build(rows, Metric("minkowski", width, p=p)), queries, 1) for p in (2, 3)
+        work_per_query(build(rows, metric_of("minkowski", width, p=p)), queries, 1) for p in (2, 3)
     )
     assert cubic < 2 * euclidean

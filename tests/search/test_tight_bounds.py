@@ -3,13 +3,23 @@
 import numpy as np
 import oracle
 import pytest
+from searching import build, metric_of, nearest, within, work_per_query
 
-from cknn._search import Index, Metric, merge_nearest, pairwise
+from cknn._search.byte_scan.segment import ByteScanSegment
+from cknn._search.float_scan.segment import FloatScanSegment
+from cknn._search.index import Index
+from cknn._search.plain_scan.pairwise import pairwise
+
+
+def byte_scan(rows, metric):
+    index = build(rows, metric, algorithm="brute")
+    assert isinstance(index.segments[0], ByteScanSegment)
+    return index
 
 
 def assert_scan_is_exact(rows, queries, k, p=2):
-    metric = Metric("minkowski", rows.shape[1], p=p)
-    found = Index.build(rows, metric, algorithm="brute").nearest(queries, k)
+    metric = metric_of("minkowski", rows.shape[1], p=p)
+    found = nearest(byte_scan(rows, metric), queries, k)
     np.testing.assert_array_equal(found, oracle.least(pairwise(queries, rows, metric), k))
 
 
@@ -38,12 +48,21 @@ def test_a_row_that_lies_along_the_query_s_rounding_error_is_found(width, length
     rows = np.concatenate([signs, -signs]) * length / np.sqrt(width)
     # Rows of one column each centre the codes on zero, and keep the queries from counting as far.
     rows = np.concatenate([rows, 2 * np.eye(width)[rng.integers(width, size=200)]])[rng.permutation(240)]
-    metric = Metric("minkowski", width)
+    metric = metric_of("minkowski", width)
     distances = pairwise(queries, rows, metric)
     own = (np.sign(rows) == signs[:, None]).all(axis=2)
     radii = np.where(own, distances, np.inf).min(axis=1)
-    offsets, _, _ = Index.build(rows, metric, algorithm="brute").within(queries, radii)
+    _, _, offsets = within(byte_scan(rows, metric), queries, radii)
     np.testing.assert_array_equal(np.diff(offsets), (distances <= radii[:, None]).sum(axis=1))
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_the_byte_filter_does_the_work(p, simd_level):
+    """It may hand a query to the full-precision scan, whose answers are as right."""
+    rows, metric = np.random.default_rng(0).random((20_064, 128)), metric_of("minkowski", 128, p=p)
+    in_floats = Index((FloatScanSegment(metric, rows[64:]),), None)
+    work = work_per_query(byte_scan(rows[64:], metric), rows[:64])
+    assert work < work_per_query(in_floats, rows[:64]) / 2
 
 
 @pytest.mark.parametrize("width", [8, 70])
@@ -58,7 +77,6 @@ def test_near_and_far_queries_share_a_chebyshev_scan(width, simd_level):
 def test_distances_that_round_to_one_float_are_sorted(count, scale, simd_level):
     rng = np.random.default_rng(count)
     distances = scale * (rng.integers(0, 3, (30, count)) + 1e-15 * rng.integers(0, 9, (30, count)))
-    distances[rng.random(distances.shape) < 0.2] = np.inf
-    order = rng.permuted(np.tile(np.arange(count), (30, 1)), axis=1)
-    found = merge_nearest(np.take_along_axis(distances, order, axis=1), order, count)
-    np.testing.assert_array_equal(found[:2], oracle.least(distances, count))
+    distances[rng.random(distances.shape) < 0.2] = np.finfo(float).max
+    index = build(np.zeros((count, count)), metric_of("precomputed", count))
+    np.testing.assert_array_equal(nearest(index, distances, count), oracle.least(distances, count))

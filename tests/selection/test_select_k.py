@@ -18,8 +18,8 @@ from vote_oracle import REGRESSOR_OPTIONS, VOTE_OPTIONS, describe, tie_heavy
 
 import cknn
 from cknn import KNeighborsClassifier, KNeighborsRegressor, select_k
-from cknn.neighbors import progress
-from cknn.selection.folds import make_folds
+from cknn import _progress as progress
+from cknn.selection._folds import make_folds
 
 X, Y, _ = tie_heavy(0)
 KS = [1, 2, 3, 6, 7, 20]

@@ -14,7 +14,8 @@ from cknn._inputs.labels import (
     warn_of_lookalikes,
 )
 from cknn._inputs.vectors import as_reals, as_unchecked_weights, as_weights
-from cknn._threads import run, spans, usable_cores
+from cknn._machine import usable_cores
+from cknn._threads import run, spans
 from cknn.exceptions import warn
 from cknn.metrics._checks import check_total_weight, locate_labels, refuse_empty, refuse_lengths
 from cknn.metrics._labels.class_counts import ClassCounts

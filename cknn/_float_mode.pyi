@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class StandardFloats:
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: object, error: object, traceback: object) -> None: ...

@@ -1,0 +1,53 @@
+"""Open a saved model of any class."""
+
+from __future__ import annotations
+
+import os
+
+from cknn._estimator.base import SAVED_CLASSES
+from cknn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+
+SavedEstimator = KNeighborsClassifier | KNeighborsRegressor | NearestNeighbors
+
+
+def load(path: str | os.PathLike[str]) -> SavedEstimator:
+    """Read a model that `save` wrote, and rebuild its index. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, damaged or of a newer format.
+
+    Examples
+    --------
+    >>> import cknn, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cknn.KNeighborsClassifier(1).fit([[0], [3]], [5, 7]).save(pathlib.Path(folder, "model.cknn"))
+    ...     cknn.load(pathlib.Path(folder, "model.cknn")).predict([[2]])
+    array([7])
+    """
+    from cknn._saved.container import read_container
+    from cknn._saved.values import decode_fields
+
+    header, arrays = read_container(path)
+    try:
+        estimator = SAVED_CLASSES[header["estimator"]](**decode_fields(header["parameters"], arrays))
+        estimator._check_parameters()
+        training = decode_fields(header["training"], arrays)
+        estimator.__setstate__(
+            {"state_version": header["state_version"], "attributes": {}, "training": training}
+        )
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ValueError(f"Cannot load {os.fspath(path)!r}, which holds no valid model: {cause}") from error
+    return estimator  # type: ignore[return-value]

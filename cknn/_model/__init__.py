@@ -1,0 +1,1 @@
+"""A fitted model: the index, and the training columns beside it. All of it is immutable."""

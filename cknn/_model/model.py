@@ -1,0 +1,90 @@
+"""Everything that fitting makes, and the searches and votes that use it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cknn._inputs.names import FeatureNames, check_columns
+from cknn._inputs.options import as_count
+from cknn._inputs.tables import Table, as_table
+from cknn._model.columns import Columns
+from cknn._search.collect import nearest_matrices
+from cknn._search.index import Index
+from cknn._search.query.request import Request
+from cknn._search.storage.store import Settings
+from cknn._threads import thread_count
+from cknn._vote.vote import Vote
+from cknn.distances._resolve import resolve_metric
+
+
+class Model:
+    """The index, the training columns beside it, and the parameters that they were built with."""
+
+    __slots__ = ("columns", "excluded", "feature_names", "index", "n_eligible", "settings")
+
+    def __init__(self, index: Index, settings: dict[str, Any], names: FeatureNames, columns: Columns) -> None:
+        self.index = index
+        self.settings = settings
+        self.feature_names = names
+        self.columns = columns
+        self.excluded = columns.weights.excluded
+        self.n_eligible = columns.weights.n_eligible
+
+    def read_queries(self, X: Any, estimator: object) -> Table | None:
+        """X as a table with the training columns. None stands for the training rows."""
+        if X is None:
+            return None
+        table, names = as_table(X)
+        if names != self.feature_names or table.shape[1] != self.index.n_features:
+            check_columns(table, names, self.index.n_features, self.feature_names, type(estimator).__name__)
+        return table
+
+    def count_queries(self, table: Table | None) -> int:
+        return self.index.n_rows if table is None else table.shape[0]
+
+    def checked_k(self, k: Any, table: Table | None, for_vote: bool = False) -> int:
+        if type(k) is int and 0 < k < self.n_eligible:
+            return k
+        n_queries = self.count_queries(table)
+        return checked_k(k, self.index.n_rows, self.n_eligible, table is None, for_vote, n_queries)
+
+    def count_votes(self, table: Table | None, vote: Vote, n_jobs: int | None, verbose: bool) -> None:
+        """Search for each query, and have `vote` count its neighbours."""
+        request = Request(vote.depth, self.excluded, n_jobs, verbose, vote.include_ties)
+        if vote.weigh is None:
+            self.index.search(table, request, vote.count)
+            return
+        # As in scikit-learn, a `weights` function sees all the distances at once, on the caller's thread.
+        distances, rows = nearest_matrices(self.index, table, request)
+        queries = None if not vote.include_ties else self.index.rows() if table is None else table[:]
+        vote.count(self.index.as_lists(distances, rows, queries, request))
+
+
+def build_index(table: Table, names: FeatureNames, settings: dict[str, Any]) -> Index:
+    metric = resolve_metric(
+        settings["metric"], settings["p"], settings["metric_params"], table.shape[1], names
+    )
+    search = Settings(
+        "kd_tree" if settings["algorithm"] == "ball_tree" else settings["algorithm"],
+        None if settings["leaf_size"] is None else int(settings["leaf_size"]),
+        int(min(settings["n_neighbors"] or 1, table.shape[0])),
+    )
+    return Index.build(table, metric, search, thread_count(settings["n_jobs"]))
+
+
+def checked_k(
+    k: Any, n_rows: int, n_eligible: int, leaves_one_out: bool, for_vote: bool, n_queries: int | None = None
+) -> int:
+    """k, if each query has that many neighbours. Where weights of zero leave fewer, a vote takes those."""
+    k = as_count("n_neighbors", k)
+    if for_vote and n_eligible > leaves_one_out and k + leaves_one_out <= n_rows:
+        return min(k, n_eligible)
+    if k + leaves_one_out <= n_eligible:
+        return k
+    n_weightless = n_rows - n_eligible
+    raise ValueError(
+        f"Expected n_neighbors {'<' if leaves_one_out else '<='} n_samples_fit, but n_neighbors = {k}, "
+        f"n_samples_fit = {n_eligible}"
+        + ("" if n_queries is None else f", n_samples = {n_queries}")
+        + (f" (not counting {n_weightless} training rows of weight zero)" if n_weightless else "")
+    )

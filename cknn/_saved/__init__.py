@@ -1,0 +1,1 @@
+"""The saved-model file, which holds a JSON header and arrays. See docs/file-format.md."""

@@ -1,0 +1,1 @@
+"""The scan through rows rounded to bytes."""

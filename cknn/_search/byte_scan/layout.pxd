@@ -1,0 +1,43 @@
+from libc.stdint cimport int32_t
+
+from cknn._search.distance.distance cimport Distance
+from cknn._search.results.nearest cimport Search
+from cknn._search.storage.rows cimport Matrix
+from cknn._search.tree.layout cimport Tree
+from cknn._search.workspace cimport Workspace
+
+
+cdef enum:
+    SKETCH_WIDTH = 8
+
+
+# How points become the byte filter's codes: see codes.pxd.
+cdef struct Quantization:
+    const double* centre
+    const double* scales
+    double unit  # a distance between coded points, per unit of distance between points
+    double typical_norm
+    const float* axes  # to project on for a sketch, or NULL
+
+
+# The byte filter's copy of the points, in panels of one register tile's rows:
+#
+#   | steps | offsets | errors | columns 0-3 of each row | columns 4-7 of each row | ...
+cdef struct Panels:
+    char* data
+    # The panels end at the first of these positions. Runs of identical rows lie between the rest.
+    const Py_ssize_t* boundaries
+    Py_ssize_t n_runs
+    Quantization quantization
+    # Optionally, the rows are in the leaf order of a tree over their sketches.
+    const Tree* panel_tree
+    Search float_scan  # for the queries whose neighbours bytes cannot tell apart
+
+
+cdef struct PackKernels:
+    Py_ssize_t panel_rows
+    Py_ssize_t (*panel_bytes)(const Distance*) noexcept nogil
+    int (*sketch)(Workspace*, const Quantization*, const Matrix* rows, const Matrix* out) except -1 nogil
+    int (*pack)(
+        Workspace*, const Quantization*, const Matrix* rows, const int32_t* order, Py_ssize_t count, char* out
+    ) except -1 nogil

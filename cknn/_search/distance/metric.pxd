@@ -1,0 +1,11 @@
+from cknn._search.distance.distance cimport Distance
+
+
+cdef class Metric:
+    cdef Distance distance
+    cdef readonly str level, out_of_range
+    cdef readonly bint monotone, float32_points, reads_row_numbers
+    cdef readonly object name, params, weights, scales, largest_sizes, block, inspect
+    cdef public object feature_names  # for messages
+
+    cdef weigh(self, weights)

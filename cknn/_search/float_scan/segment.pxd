@@ -1,0 +1,5 @@
+from cknn._search.segment cimport Segment
+
+
+cdef class FloatScanSegment(Segment):
+    pass

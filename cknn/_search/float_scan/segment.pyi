@@ -1,0 +1,3 @@
+from cknn._search.segment import Segment
+
+class FloatScanSegment(Segment): ...

@@ -1,1 +1,0 @@
-# C functions only: see formulas.pxd.

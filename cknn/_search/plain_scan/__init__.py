@@ -1,0 +1,1 @@
+"""The scan that measures every row, for distances that have no bound."""

@@ -1,0 +1,6 @@
+cimport numpy as cnp
+
+
+cdef class NeighbourLists:
+    cdef readonly cnp.ndarray distances, rows, offsets, numbers
+    cdef public object voters, source

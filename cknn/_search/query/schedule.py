@@ -1,0 +1,80 @@
+"""Cut a call's queries into batches of bounded size, and each batch into chunks for the threads."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cknn._progress import Progress
+from cknn._search.query.lists import NeighbourLists
+from cknn._search.query.request import Request
+from cknn._search.query.searcher import Searcher
+from cknn._search.storage.bad_values import RefusedValueError, refuse_values
+from cknn._search.storage.reading import as_readable, is_read_in_place
+from cknn._search.storage.table import Table
+from cknn._search.workspace import Cancellation
+from cknn._threads import run, spans, thread_count
+
+Consumer = Callable[[NeighbourLists], object] | None
+
+PAIR_BYTES = 16
+ORDERING_BYTES = 20  # for each query: its home, its place and its number
+CONVERTED_VALUE_BYTES = 16  # a frame's own copy of a value, and that as float64
+BATCH_BYTES = 16 << 20
+CHUNK_BYTES = 4 << 20
+# Waking a thread takes tens of microseconds.
+LEAST_SHARED_NANOSECONDS = 150_000
+CHUNK_NANOSECONDS = 1_500_000
+NANOSECONDS_PER_NEIGHBOUR = 20
+TYPICAL_LIST_LENGTH = 32
+
+
+class Schedule:
+    """One call's share-out of queries."""
+
+    def __init__(self, searcher: Searcher, request: Request, consume: Consumer) -> None:
+        self.main = searcher.segments[0]
+        self.searcher = searcher
+        self.request = request
+        self.consume = consume
+        self.cancellation = Cancellation()
+        self.nanoseconds = sum(segment.nanoseconds_per_query for segment in searcher.segments)
+        self.nanoseconds += NANOSECONDS_PER_NEIGHBOUR * (request.k or TYPICAL_LIST_LENGTH)
+        self.threads = thread_count(request.n_jobs)
+
+    def search(self, table: Table, numbers: range, progress: Progress) -> None:
+        if self.nanoseconds * len(numbers) < LEAST_SHARED_NANOSECONDS or self.main.metric.block is not None:
+            self.threads = 1
+        converted = 0 if is_read_in_place(table) else CONVERTED_VALUE_BYTES * table.shape[1]
+        for span in spans(len(numbers), BATCH_BYTES // (ORDERING_BYTES + converted)):
+            first = numbers.start + span.start
+            self._search_batch(as_readable(table[first : numbers.start + span.stop]), first, progress)
+
+    def _search_batch(self, queries: np.ndarray, first_number: int, progress: Progress) -> None:
+        def search_chunk(span: slice) -> None:
+            if order is None:
+                chunk, places, first = queries[span], None, first_number + span.start
+            else:
+                chunk, places, first = queries, order[span], first_number
+            self.searcher.search_chunk(chunk, self.request, self.consume, places, first, self.cancellation)
+            if progress is not None:
+                progress(span.stop - span.start)
+
+        try:
+            order = self.main.order(queries, self._run)
+            self._run(search_chunk, spans(len(queries), self._chunk_size(len(queries))))
+            return
+        except RefusedValueError:
+            pass
+        refuse_values(queries, first_number, self.main.metric)
+
+    def _run(self, work: Callable[[slice], None], tasks: list[slice]) -> None:
+        run(work, tasks, self.threads, self.cancellation.request)
+
+    def _chunk_size(self, count: int) -> int:
+        size = CHUNK_NANOSECONDS / self.nanoseconds
+        if self.threads > 1:
+            size = min(size, max(count / (4 * self.threads), 2 * LEAST_SHARED_NANOSECONDS / self.nanoseconds))
+        held = PAIR_BYTES * self.request.k * (self.request.out is None)
+        size = max(min(max(size, self.main.block_size), CHUNK_BYTES / max(held, 1)), 1)
+        return math.ceil(count / (self.threads * math.ceil(count / size / self.threads)))

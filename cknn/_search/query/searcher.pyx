@@ -1,0 +1,392 @@
+"""Run a chunk of queries through the segments of an index, a block at a time, on the calling thread."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t
+from libc.string cimport memset
+
+from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, prefetch
+from cknn._search.distance.metric cimport Metric
+from cknn._search.plain_scan.segment cimport measure_all
+from cknn._search.query.lists cimport NeighbourLists
+from cknn._search.query.request cimport Request
+from cknn._search.results.nearest cimport (
+    KEEP_ALL, LIST_PADDING, Nearest, Query, Search, SortKernels, capacity_for, enlarge, make_room, reset,
+    settle,
+)
+from cknn._search.results.pairs cimport free_pairs, join_in_place, prefetch_pairs, write_pairs
+from cknn._search.segment cimport Segment
+from cknn._search.storage.rows cimport Matrix, copy_row
+from cknn._search.storage.segment_view cimport SegmentView
+from cknn._search.storage.views cimport matrix_of, readable, vector_data
+from cknn._search.workspace cimport (
+    LOCKSTEP, Cancellation, Scratch, carve, out_of_memory, reserve, whole_lines,
+)
+
+from cknn._search.simd.levels import kernel
+from cknn._search.storage.bad_values import refuse_values
+from cknn._search.workspace import ListsTooLong
+
+cnp.import_array()
+
+cdef enum:
+    BLOCK_BYTES = 16 << 20
+    BYTES_PER_NEIGHBOUR = 128  # at most, over the nearest set and the shortlist
+    # Past this k even a few queries are worth threads, and their lists must not all be held at once.
+    LARGEST_INLINE_K = 4096
+    RADIUS_BLOCK = 64
+    # Radius lists are handed over when they hold this many pairs, and a block of them may grow to twice that.
+    HANDED_PAIRS = 1 << 18
+
+
+cdef class Searcher:
+    """The segments of one index, numbered in order. `Index` adds what is not worth compiling."""
+
+    cdef readonly Metric metric
+    cdef readonly tuple segments
+    cdef readonly Py_ssize_t n_rows
+    cdef SegmentView* views
+    cdef Search* searches
+    cdef SortKernels sorting
+    cdef Py_ssize_t n_segments, block_size, inline_queries
+
+    def __init__(self, tuple segments):
+        cdef Segment segment = segments[0]
+        cdef Py_ssize_t number
+        self.metric = segment.metric
+        self.segments = segments
+        kernel(self.metric.level, "results.sort_simd", 64).install(<size_t>&self.sorting)
+        kernel(self.metric.level, "results.short_sort_simd", 32).install(<size_t>&self.sorting)
+        self.n_segments = len(segments)
+        self.views = <SegmentView*>PyMem_RawMalloc(self.n_segments * (sizeof(SegmentView) + sizeof(Search)))
+        if self.views == NULL:
+            out_of_memory()
+        self.searches = <Search*>(self.views + self.n_segments)
+        self.inline_queries = 0 if self.metric.inspect else segment.inline_queries
+        for number, segment in enumerate(segments):
+            self.inline_queries = min(self.inline_queries, segment.inline_queries)
+            self.views[number] = segment.view
+            self.views[number].first_row = self.n_rows
+            self.searches[number] = segment.search
+            self.n_rows += segment.view.rows.n_rows
+            self.block_size = max(self.block_size, segment.block_size)
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.views)
+
+    def search(self, queries, Request request not None, consume, numbers=None):
+        """Hand the queries' lists to `consume`, a chunk at a time, on any thread and in any order.
+
+        None stands for the training rows, each leaving itself out. `numbers` is a range of the queries.
+        """
+        cdef bint is_short = cnp.PyArray_CheckExact(queries) and len(queries) <= self.inline_queries
+        if is_short and numbers is None and request.k <= LARGEST_INLINE_K:
+            Searcher.search_chunk(self, queries, request, consume)
+        else:
+            self._search_in_batches(queries, request, consume, numbers)
+
+    cpdef Py_ssize_t search_chunk(
+        self, queries, Request request, consume, cnp.ndarray places=None, Py_ssize_t first_number=0,
+        Cancellation cancellation=None,
+    ) except -1:
+        """Hand `consume` the lists of the queries, or of those at `places`. Returns the work counted.
+
+        The first of the queries has `first_number` in the whole call.
+        """
+        cdef Chunk chunk = Chunk.__new__(Chunk)
+        chunk.take(self, queries, request, places, first_number, cancellation)
+        if request.k == KEEP_ALL:
+            chunk.hand_over_within(consume)
+        elif request.out is None:
+            consume(chunk.nearest_lists())
+        else:
+            chunk.write_nearest(request.out[0], request.out[1], True)
+        return chunk.workspace.work
+
+    def measure_all(
+        self, queries, Py_ssize_t first_number, cnp.ndarray out not None, Cancellation cancellation
+    ):
+        """Write the distance from each query to each row of the only segment."""
+        cdef Chunk chunk = Chunk.__new__(Chunk)
+        chunk.take(self, queries, Request(None), None, first_number, cancellation)
+        cdef double* distances = <double*>vector_data(out, cnp.NPY_FLOAT64, chunk.count * self.n_rows)
+        cdef Py_ssize_t start = 0
+        with nogil:
+            while start < chunk.count:
+                chunk.load_block(start, chunk.capacity)
+                measure_all(
+                    &chunk.workspace, self.views, chunk.pointers, chunk.size, distances + start * self.n_rows
+                )
+                start += chunk.size
+
+
+@cython.final
+@cython.no_gc
+cdef class Chunk(Scratch):
+    """The queries that one thread has taken, with the working memory for a block of them."""
+
+    cdef Searcher searcher
+    cdef Request request
+    cdef Cancellation cancellation
+    cdef cnp.ndarray table, place_array
+    cdef Matrix matrix
+    cdef const Py_ssize_t* places  # in the table, or NULL for all of it
+    cdef Py_ssize_t count, first_number, k
+    # The request's arrays.
+    cdef const uint8_t* excluded
+    cdef const double* radius
+    cdef const Py_ssize_t* skip
+    cdef const Py_ssize_t* after_row
+    cdef bint has_own_radii
+    # The block.
+    cdef Query* queries
+    cdef Query** pointers
+    cdef Py_ssize_t capacity, size
+    cdef Nearest found  # radius lists, end to end
+
+    cdef int take(
+        self, Searcher searcher, cnp.ndarray table, Request request, cnp.ndarray places,
+        Py_ssize_t first_number, Cancellation cancellation,
+    ) except -1:
+        self.open(&searcher.metric.distance, cancellation)
+        self.searcher, self.request, self.cancellation = searcher, request, cancellation
+        self.table = readable(table)
+        self.matrix = matrix_of(self.table)
+        if self.matrix.n_columns != self.workspace.distance.n_features:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {searcher.metric.n_features} are expected."
+            )
+        self.place_array = places
+        self.places = <const Py_ssize_t*>vector_data(places, cnp.NPY_INTP, 0)
+        self.count = self.matrix.n_rows if places is None else cnp.PyArray_SIZE(places)
+        self.first_number = first_number
+        self.k = request.k
+        cdef Py_ssize_t end = first_number + self.matrix.n_rows
+        self.has_own_radii = request.radius is not None and cnp.PyArray_NDIM(request.radius)
+        self.radius = <const double*>vector_data(request.radius, cnp.NPY_FLOAT64, end * self.has_own_radii)
+        self.excluded = <const uint8_t*>vector_data(request.excluded, cnp.NPY_UINT8, searcher.n_rows)
+        self.skip = <const Py_ssize_t*>vector_data(request.skip, cnp.NPY_INTP, end)
+        self.after_row = <const Py_ssize_t*>vector_data(request.after_row, cnp.NPY_INTP, end)
+        return self.allocate_block(
+            min(searcher.block_size, <Py_ssize_t>RADIUS_BLOCK) if self.k == KEEP_ALL else searcher.block_size
+        )
+
+    def __dealloc__(self):
+        self.free_lists()
+        free_pairs(&self.found)
+
+    cdef void free_lists(self) noexcept:
+        cdef Py_ssize_t item
+        for item in range(self.capacity if self.k == KEEP_ALL else 0):
+            free_pairs(&self.queries[item].nearest)
+
+    cdef int allocate_block(self, Py_ssize_t most_queries) except -1:
+        cdef Py_ssize_t k = self.k
+        cdef Py_ssize_t row_bytes = whole_lines((self.workspace.distance.n_features + 1) * sizeof(double))
+        cdef Py_ssize_t list_bytes = whole_lines((capacity_for(k) + LIST_PADDING) * sizeof(double)) * (k > 0)
+        cdef Py_ssize_t fitting = BLOCK_BYTES // (3 * row_bytes + BYTES_PER_NEIGHBOUR * k)
+        cdef Py_ssize_t item, capacity = max(min(most_queries, fitting), 1)
+        # Blocks of equal size, so that the last is not a few queries that pay for a whole scan.
+        cdef Py_ssize_t n_blocks = max((self.count + capacity - 1) // capacity, 1)
+        capacity = max((self.count + n_blocks - 1) // n_blocks, 1)
+        cdef Py_ssize_t query_bytes = sizeof(Query) + sizeof(Query*) + 2 * (row_bytes + list_bytes)
+        cdef char* memory = reserve(&self.workspace.queries, capacity * query_bytes + 128)
+        cdef Query* query
+        self.queries = <Query*>memset(carve(&memory, capacity * sizeof(Query)), 0, capacity * sizeof(Query))
+        self.pointers = <Query**>carve(&memory, capacity * sizeof(Query*))
+        self.capacity = capacity
+        for item in range(capacity):
+            query = self.queries + item
+            query.at.values = query.at.point = <double*>carve(&memory, row_bytes)
+            if is_mapped(self.workspace.distance):
+                query.at.point = <double*>carve(&memory, row_bytes)
+            query.nearest.sorting = &self.searcher.sorting
+            query.nearest.filter.excluded = self.excluded
+            if k != KEEP_ALL:
+                query.nearest.k = k
+                query.nearest.capacity = capacity_for(k)
+                query.nearest.distances = <double*>carve(&memory, list_bytes)
+                query.nearest.rows = <double*>carve(&memory, list_bytes)
+        return 0
+
+    cdef inline Py_ssize_t place_of(self, Py_ssize_t item) noexcept nogil:
+        return item if self.places == NULL else self.places[item]
+
+    cdef int load_block(self, Py_ssize_t start, Py_ssize_t most) except -1 nogil:
+        cdef const Distance* distance = self.workspace.distance
+        cdef Py_ssize_t item, number
+        cdef bint allowed = True
+        cdef Query* query
+        self.size = min(most, self.count - start)
+        for item in range(start + self.size, min(start + self.size + LOCKSTEP, self.count)):
+            prefetch(self.matrix.data + self.place_of(item) * self.matrix.row_stride)
+        for item in range(self.size):
+            query = self.pointers[item] = self.queries + item
+            number = query.number = self.first_number + self.place_of(start + item)
+            copy_row(&self.matrix, number - self.first_number, query.at.values)
+            allowed &= is_allowed(distance, query.at.values)
+            if is_mapped(distance):
+                distance.to_point(distance, query.at.values, query.at.point)
+            reset(
+                &query.nearest, INFINITY if self.radius == NULL else self.radius[number * self.has_own_radii]
+            )
+            if self.request.skips_self or self.skip != NULL:
+                query.nearest.filter.skipped_row = number if self.skip == NULL else self.skip[number]
+            if self.after_row != NULL:
+                query.nearest.filter.floor_distance = query.nearest.ceiling_distance
+                query.nearest.filter.floor_row = self.after_row[number]
+        if not allowed:
+            with gil:
+                refuse_values(self.table, self.first_number, self.searcher.metric)
+        return 0
+
+    cdef int search_block(self, Py_ssize_t start, Py_ssize_t most) except -1 nogil:
+        cdef Py_ssize_t number, item
+        self.load_block(start, most)
+        for number in range(self.searcher.n_segments):
+            for item in range(self.size):
+                self.pointers[item] = self.queries + item
+            self.searcher.searches[number](
+                &self.workspace, self.searcher.views + number, self.pointers, self.size
+            )
+        for item in range(self.size):
+            if not self.queries[item].nearest.is_sorted:
+                settle(&self.workspace, &self.queries[item].nearest)
+        return 0
+
+    cdef int write_nearest(self, cnp.ndarray distance_array, cnp.ndarray row_array, bint by_number) except -1:
+        """Write each query's line in turn, or where its number in the whole call says."""
+        cdef Py_ssize_t k = self.k
+        cdef Py_ssize_t n_lines = self.first_number + self.matrix.n_rows if by_number else self.count
+        cdef double* distances = <double*>vector_data(distance_array, cnp.NPY_FLOAT64, n_lines * k)
+        cdef Py_ssize_t* rows = <Py_ssize_t*>vector_data(row_array, cnp.NPY_INTP, n_lines * k)
+        cdef Py_ssize_t item, first, start = 0
+        with nogil:
+            while start < self.count:
+                for item in range(start, min(start + LOCKSTEP, self.count) if by_number else 0):
+                    prefetch_pairs(distances, rows, (self.first_number + self.place_of(item)) * k, min(k, 16))
+                self.search_block(start, self.capacity)
+                for item in range(self.size):
+                    first = k * (self.queries[item].number if by_number else start + item)
+                    write_pairs(
+                        &self.queries[item].nearest, k, distances + first if distances else NULL, rows + first
+                    )
+                start += self.size
+        return 0
+
+    cdef NeighbourLists nearest_lists(self):
+        cdef cnp.npy_intp[2] shape = [self.count, self.k]
+        cdef NeighbourLists lists = self.new_lists(0, self.count)
+        lists.distances = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, False)
+        lists.rows = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INTP, False)
+        self.write_nearest(lists.distances, lists.rows, False)
+        return lists
+
+    cdef NeighbourLists new_lists(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef NeighbourLists lists = NeighbourLists.__new__(NeighbourLists)
+        if self.request.wants_ties:
+            lists.source = Origin(
+                self.searcher, self.request, self.table, self.first_number, self.cancellation
+            )
+        if self.places != NULL:
+            lists.numbers = self.place_array[start:stop] + self.first_number
+        elif self.first_number + start:
+            lists.numbers = np.arange(self.first_number + start, self.first_number + stop)
+        return lists
+
+    cdef int hand_over_within(self, consume) except -1:
+        """The lists' lengths are not known beforehand, so a block that outgrows its memory is split."""
+        cdef NeighbourLists lists
+        cdef cnp.ndarray ends = np.zeros(self.count + 1, np.intp)
+        cdef Py_ssize_t* end_data = <Py_ssize_t*>cnp.PyArray_DATA(ends)
+        cdef Py_ssize_t first = 0, start = 0, most = self.capacity
+        while start < self.count:
+            self.workspace.spare_pairs = 2 * HANDED_PAIRS if most > 1 else PY_SSIZE_T_MAX
+            try:
+                with nogil:
+                    self.search_block(start, most)
+                    self.append_lists(end_data + start)
+            except ListsTooLong:
+                self.free_lists()
+                most = max(most // 8, 1)
+                continue
+            start += self.size
+            if 8 * (end_data[start] - end_data[start - self.size]) < HANDED_PAIRS:
+                most = min(2 * most, self.capacity)
+            if self.found.size >= HANDED_PAIRS or start == self.count:
+                lists = self.new_lists(first, start)
+                lists.offsets = ends[first : start + 1] - end_data[first]
+                lists.distances = adopted(&self.found.distances, self.found.size, cnp.NPY_FLOAT64)
+                lists.rows = adopted(&self.found.rows, self.found.size, cnp.NPY_INTP)
+                free_pairs(&self.found)
+                self.free_lists()
+                consume(lists)
+                lists, first = None, start
+                PyErr_CheckSignals()
+        return 0
+
+    cdef int append_lists(self, Py_ssize_t* ends) except -1 nogil:
+        cdef Nearest* found = &self.found
+        cdef Nearest* nearest
+        cdef Py_ssize_t item, size
+        self.workspace.spare_pairs = PY_SSIZE_T_MAX
+        for item in range(self.size):
+            nearest = &self.queries[item].nearest
+            size = nearest.size
+            ends[item + 1] = ends[item] + size
+            if size > HANDED_PAIRS > found.size:
+                join_in_place(found, nearest)
+                continue
+            while found.size + size > found.capacity:
+                make_room(&self.workspace, found)
+            write_pairs(nearest, size, found.distances + found.size, <Py_ssize_t*>found.rows + found.size)
+            found.size += size
+        return 0
+
+
+@cython.final
+cdef class Origin:
+    """Where some lists came from, so that they can be continued."""
+
+    cdef Searcher searcher
+    cdef Request request
+    cdef Cancellation cancellation
+    cdef object table
+    cdef Py_ssize_t first_number
+
+    def __init__(self, searcher, request, table, first_number=0, cancellation=None):
+        self.searcher, self.request, self.table = searcher, request, table
+        self.first_number, self.cancellation = first_number, cancellation
+
+    def further_ties(self, numbers, radius, after_row, k):
+        found = []
+        request = self.request.for_ties(numbers, radius, after_row, k)
+        PyErr_CheckSignals()
+        self.searcher.search_chunk(
+            self.table[numbers - self.first_number], request, found.append, cancellation=self.cancellation
+        )
+        return found[0]
+
+
+@cython.final
+cdef class Allocation:
+    cdef void* memory
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.memory)
+
+
+cdef cnp.ndarray adopted(double** values, cnp.npy_intp size, int type_number):
+    """An array that takes this memory over, less what it has to spare."""
+    cdef Allocation owner = Allocation()
+    enlarge(values, size)
+    owner.memory, values[0] = values[0], NULL
+    array = cnp.PyArray_SimpleNewFromData(1, &size, type_number, owner.memory)
+    cnp.set_array_base(array, owner)
+    return array

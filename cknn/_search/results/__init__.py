@@ -1,0 +1,1 @@
+"""The candidates of one query: its shortlist, and its nearest set."""

@@ -1,0 +1,18 @@
+from libc.stdint cimport int32_t
+
+from cknn._search.storage.rows cimport Matrix
+
+
+cdef struct SegmentView:
+    # A run of training rows, as the kernels see it. Searches name its rows by position.
+    Py_ssize_t first_row
+    Matrix rows
+    bint rows_in_leaf_order
+    const int32_t* row_numbers  # of each position, counted from first_row; NULL if they are the same
+    const void* layout  # the search structure's own
+
+
+cdef inline Py_ssize_t row_at(const SegmentView* segment, Py_ssize_t position) noexcept nogil:
+    if segment.row_numbers != NULL:
+        return segment.first_row + segment.row_numbers[position]
+    return segment.first_row + position

@@ -1,0 +1,99 @@
+"""What building any segment needs: the settings, the threads, and the copy of the rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cknn._search.distance.metric import Metric
+from cknn._search.storage.aligned import aligned
+from cknn._search.storage.bad_values import refuse_values
+from cknn._search.storage.reading import copy_rows
+from cknn._search.storage.table import Table
+from cknn._search.workspace import Cancellation
+from cknn._threads import Result, Task, run, spans
+
+# A piece of a table this large stays in cache between steps.
+VALUES_PER_TASK = 1 << 18
+FEWEST_SHARED_VALUES = 1 << 16
+
+
+class Settings(NamedTuple):
+    algorithm: str = "auto"
+    leaf_size: int | None = None
+    n_neighbors: int = 5
+
+
+class Builder:
+    def __init__(self, metric: Metric, threads: int = 1, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.metric = metric
+        self.threads = threads
+        self.cancellation = Cancellation()
+
+    def run(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        return run(work, tasks, self.threads, self.cancellation.request)
+
+    def row_spans(self, table: Table, multiple: int = 1) -> list[slice]:
+        """Pieces of work, each starting at a multiple of `multiple` rows."""
+        n_rows, width = table.shape
+        size = min(
+            max(n_rows * width // self.threads + multiple * width, FEWEST_SHARED_VALUES), VALUES_PER_TASK
+        )
+        groups = spans(-(-n_rows // multiple), size // (multiple * width))
+        return [slice(span.start * multiple, min(span.stop * multiple, n_rows)) for span in groups]
+
+    def lossless_types(self, sample: np.ndarray, narrowest: type[np.generic]) -> list[np.dtype]:
+        """The types that could hold the table, going by a sample of it, narrowest first."""
+        types = [np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(narrowest, kind)]
+        if sample.dtype == np.float16 and narrowest is np.uint8:
+            types[1] = sample.dtype
+        if self.metric.has_callback and not self.metric.monotone:
+            # Users' functions read float64, and twice the width of float32 is within the memory limit.
+            types = []
+        elif sample.dtype.itemsize > 4 and not 1e-9 < np.fmax.reduce(np.abs(sample), None) < 1e9:
+            # The filters would square such values out of float32's range.
+            types = types[:-1]
+        fitting = [kind for kind in types if self.copy(sample, np.empty(sample.shape, kind))]
+        return [*fitting, np.dtype(np.float64)]
+
+    @np.errstate(over="ignore")  # Long doubles become infinite, and are then refused by name.
+    def copy(self, block: np.ndarray, target: np.ndarray) -> bool:
+        return copy_rows(self.metric, block, target)
+
+    def store_rows(
+        self, table: Table, sample: np.ndarray, then: Callable | None = None, multiple: int = 1
+    ) -> np.ndarray:
+        """A scan's copy: row by row, in the narrowest type that loses nothing."""
+        types = self.lossless_types(sample, np.uint8)
+        return self.store(table, types, partial(aligned, table.shape), then, multiple)
+
+    def checked_copy(self, table: Table, name: str = "X") -> np.ndarray:
+        return self.store(table, [np.dtype(np.float64)], lambda _: np.empty(table.shape), name=name)
+
+    def store(
+        self,
+        table: Table,
+        types: Sequence[np.dtype],
+        allocate: Callable[[np.dtype], np.ndarray],
+        then: Callable[[np.ndarray, slice], object] | None = None,
+        multiple: int = 1,
+        name: str = "X",
+    ) -> np.ndarray:
+        """Copy a table into the first of `types` that loses nothing. `then` sees each piece while cached."""
+        failures: list[slice] = []
+
+        def fill(span: slice) -> None:
+            if failures or not self.copy(table[span], stored[span]):
+                failures.append(span)
+            elif then is not None:
+                then(stored[span], span)
+
+        for dtype in types:
+            stored = allocate(dtype)
+            self.run(fill, self.row_spans(table, multiple))
+            if not failures:
+                return stored
+            failures.clear()
+        refuse_values(table, 0, self.metric, name)

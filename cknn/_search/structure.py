@@ -1,0 +1,57 @@
+"""What a way of searching must offer, and what is known of a table when one is chosen."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from cknn._search.segment import Segment
+from cknn._search.storage.store import Builder
+from cknn._search.storage.table import Table, sample_rows
+
+Finding = TypeVar("Finding")
+
+
+class Trial(NamedTuple):
+    """What a few queries to a tree on a sample show."""
+
+    tree_work: float  # of one query to the whole table
+    dimension: float
+    kth_distances: np.ndarray
+    sample_distances: np.ndarray
+    growth: float  # rows for each one in the sample
+    lane_bytes: int
+
+
+class Survey:
+    """A table that is about to become a segment. There is a `trial` only where the choice is in doubt."""
+
+    def __init__(self, builder: Builder, table: Table) -> None:
+        self.builder = builder
+        self.metric = builder.metric
+        self.table = table
+        self.n_rows, self.width = table.shape
+        self.k = min(builder.settings.n_neighbors, self.n_rows)
+        self.sample = sample_rows(table, min(max(self.n_rows // 64, 65), 268))
+        self.trial: Trial | None = None
+        self._findings: dict[Callable, Any] = {}
+
+    def once(self, find: Callable[["Survey"], Finding]) -> Finding:
+        """For work that judging a structure and building it have in common."""
+        if find not in self._findings:
+            self._findings[find] = find(self)
+        return self._findings[find]
+
+
+class Cost(NamedTuple):
+    """In nanoseconds of one core. A wrong figure costs speed alone."""
+
+    build: float
+    query: float
+
+
+class Structure(NamedTuple):
+    algorithm: str
+    suits: Callable[[Survey], bool]
+    cost: Callable[[Survey], Cost]
+    build: Callable[[Survey], Segment]

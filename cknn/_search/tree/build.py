@@ -1,0 +1,118 @@
+"""Build a KD-tree segment, sharing its subtrees among threads."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+from cknn._search.storage.aligned import aligned, aligned_columns
+from cknn._search.storage.budget import leaves_room
+from cknn._search.storage.reading import points_of
+from cknn._search.storage.store import Builder
+from cknn._search.storage.table import Table
+from cknn._search.structure import Cost, Structure, Survey
+from cknn._search.tree.segment import FAN_OUT, TreeSegment
+
+# Queries take much the same time from 32 to 128, and larger leaves build faster.
+LEAF_SIZE = 64
+SMALLEST_LEAF_SIZE = 32
+WIDEST_REPEATING = 12
+# Below this a second thread costs more than it saves.
+VALUES_PER_SUBTREE = 1 << 15
+# Under a map the tree holds each row and its point, so boxes must fit in the few bytes left.
+WIDEST_MAPPED = 16
+
+
+def _suits(survey: Survey) -> bool:
+    metric, table = survey.metric, survey.table
+    if metric.is_mapped:
+        widest_value = np.result_type(table.dtype, np.float32).itemsize
+        return metric.point_width <= WIDEST_MAPPED and leaves_room(table, widest_value)
+    return metric.norm is not None or metric.monotone
+
+
+def _cost(survey: Survey) -> Cost:
+    trial, cells = survey.trial, survey.n_rows * survey.width
+    if trial is None:
+        return Cost(0, min(80 * 1.4 ** min(survey.width, 16), 200 + cells / 8))
+    per_work = (0.2 + 0.15 * trial.lane_bytes) * (3 if survey.metric.norm == "powers" else 1)
+    build = cells * math.log2(survey.n_rows / LEAF_SIZE) * trial.lane_bytes / 16
+    return Cost(build, trial.tree_work * per_work + 20 * survey.k)
+
+
+def build_tree(builder: Builder, table: Table, sample: np.ndarray) -> TreeSegment:
+    metric, leaf_size = builder.metric, builder.settings.leaf_size
+    n_rows, width = table.shape[0], metric.point_width
+    types = builder.lossless_types(sample, np.float32)
+    rows = None
+    if metric.is_mapped:
+        rows = builder.store(table, types, lambda dtype: aligned(table.shape, dtype))
+        columns = aligned_columns(n_rows, width, np.float32 if metric.float32_points else rows.dtype)
+
+        def place(span: slice) -> None:
+            columns[span] = points_of(metric, rows[span])
+
+        builder.run(place, builder.row_spans(table))
+    else:
+        columns = builder.store(table, types, lambda dtype: aligned_columns(n_rows, width, dtype))
+
+    if leaf_size is None:
+        # Whole numbers repeat, and smaller leaves more often hold one value, which is measured once.
+        repeats = sample.dtype.kind != "f" or (sample[:4] == np.rint(sample[:4])).all()
+        leaf_size = SMALLEST_LEAF_SIZE if repeats and width <= WIDEST_REPEATING else LEAF_SIZE
+    leaf_size = max(leaf_size, SMALLEST_LEAF_SIZE)
+    if not leaves_room(table, columns.itemsize):
+        leaf_size = max(leaf_size, 4 * width)
+    return grow_tree(builder, TreeSegment(metric, columns, rows, min(leaf_size, n_rows), False))
+
+
+def grow_tree(builder: Builder, tree: TreeSegment) -> TreeSegment:
+    """Reorder the tree's columns into leaves, and give it its nodes."""
+    numbers = aligned((len(tree),), f"i{tree.columns.itemsize}")
+
+    def number(span: slice) -> None:
+        numbers[span] = np.arange(span.start, span.stop, dtype=numbers.dtype)
+
+    def grow(span: slice) -> np.ndarray:
+        # Leaves average over two rows and nodes over eight children. Memory never written costs nothing.
+        most_nodes = (span.stop - span.start) // 16 + 2
+        nodes = np.empty((most_nodes, tree.node_bytes), np.uint8)
+        return tree.grow(numbers, span.start, span.stop, nodes, builder.cancellation)
+
+    builder.run(number, builder.row_spans(tree.columns))
+    subtrees = builder.run(grow, _divide(builder, tree, numbers))
+    roots = [end - 1 for end in accumulate(map(len, subtrees))] if len(subtrees) > 1 else []
+    if roots:
+        subtrees.append(np.zeros((1, tree.node_bytes), np.uint8))
+    nodes = aligned((sum(map(len, subtrees)), tree.node_bytes), np.uint8)
+    tree.set_root(np.concatenate(subtrees, out=nodes), roots)
+    return tree
+
+
+def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> list[slice]:
+    """Make the first few splits, so that threads have subtrees to share."""
+    largest = max(len(tree) // 12, VALUES_PER_SUBTREE // tree.columns.shape[1], 2 * tree.leaf_size, 256)
+    pieces = [slice(0, len(tree))]
+    finished: list[slice] = []
+
+    def split(span: slice) -> int:
+        return tree.split(numbers, span.start, span.stop, builder.cancellation)
+
+    while pieces and builder.threads > 1:
+        pieces.sort(key=lambda span: span.start - span.stop)
+        room = FAN_OUT - len(pieces) - len(finished)
+        chosen = [span for span in pieces[:room] if span.stop - span.start > largest]
+        if not chosen:
+            break
+        pieces = pieces[len(chosen) :]
+        for span, middle in zip(chosen, builder.run(split, chosen), strict=True):
+            if middle == span.start:
+                finished.append(span)
+            else:
+                pieces += [slice(span.start, middle), slice(middle, span.stop)]
+    return sorted(pieces + finished, key=lambda span: span.start)
+
+
+TREE = Structure(
+    "kd_tree", _suits, _cost, lambda survey: build_tree(survey.builder, survey.table, survey.sample)
+)

@@ -1,0 +1,23 @@
+from collections.abc import Iterable
+
+import numpy as np
+
+from cknn._search.distance.metric import Metric
+from cknn._search.segment import Segment
+from cknn._search.workspace import Cancellation
+
+FAN_OUT: int
+
+class TreeSegment(Segment):
+    columns: np.ndarray
+    row_numbers: np.ndarray
+    node_bytes: int
+    leaf_size: int
+    def __init__(
+        self, metric: Metric, columns: np.ndarray, rows: np.ndarray | None, leaf_size: int, full_leaves: bool
+    ) -> None: ...
+    def split(self, numbers: np.ndarray, start: int, stop: int, cancellation: Cancellation) -> int: ...
+    def grow(
+        self, numbers: np.ndarray, start: int, stop: int, nodes: np.ndarray, cancellation: Cancellation
+    ) -> np.ndarray: ...
+    def set_root(self, nodes: np.ndarray, subtree_roots: Iterable[int]) -> None: ...

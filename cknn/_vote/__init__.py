@@ -1,0 +1,1 @@
+"""From lists of neighbours to predictions."""

@@ -1,0 +1,50 @@
+# lanes: float64
+"""The cosine distance, whose points are the rows divided by their lengths."""
+
+from libc.float cimport DBL_MAX
+from libc.math cimport sqrt
+
+from cknn._search.distance.distance cimport SQUARES, Coordinates, Distance
+from cknn.distances._builtin.fold cimport fold
+
+
+cdef void to_unit_vector(const Distance* distance, const double* row, double* point) noexcept nogil:
+    """A row of zeros stays as it is."""
+    cdef Py_ssize_t column, width = distance.n_features
+    cdef double divisor, squares = fold(SQUARES, NULL, row, 1, NULL, width)
+    if not distance.least_safe_sum <= squares <= DBL_MAX:
+        divisor = 2.0**600 if squares > 1 else 2.0**-600
+        for column in range(width):
+            point[column] = row[column] / divisor
+        row = point
+        squares = fold(SQUARES, NULL, row, 1, NULL, width)
+    divisor = sqrt(squares) if squares else 1
+    for column in range(width):
+        point[column] = row[column] / divisor
+
+
+cdef inline bint is_zero(const double* point, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t column
+    for column in range(width):
+        if point[column] != 0:
+            return False
+    return True
+
+
+cdef double exact(
+    const Distance* distance, const Coordinates* query, const double* row, double* spare
+) noexcept nogil:
+    """1 - cos is half the squared chord, which is accurate near 0 where the dot product cancels."""
+    if is_zero(query.point, distance.n_features) or is_zero(row, distance.n_features):
+        return 1
+    to_unit_vector(distance, row, spare)
+    return min(0.5 * fold(SQUARES, query.point, spare, 1, NULL, distance.n_features), 2.0)
+
+
+cdef double to_chord(const Distance* _distance, double length) noexcept nogil:
+    return sqrt(2 * length)
+
+
+def cosine(size_t address):
+    cdef Distance* distance = <Distance*>address
+    distance.exact, distance.to_point, distance.to_radius = exact, to_unit_vector, to_chord

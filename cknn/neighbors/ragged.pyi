@@ -1,3 +1,0 @@
-import numpy as np
-
-def split_at(values: np.ndarray, offsets: np.ndarray) -> np.ndarray: ...
