@@ -23,13 +23,14 @@ from benchmarks.workloads import Workload
 
 SUITES = {
     "main": "fit plus query on five typical shapes, against the fastest peer (the default)",
+    "real": "the data sets of --data and Fashion-MNIST, as arrays and frames, warm and after a pause",
     "wide": "many kinds of data, sizes, widths, k, batches, dtypes and p, against the fastest peer",
     "random": "workloads whose every setting is drawn from --seed, so that nothing can be tuned to them",
-    "auto": 'the wide workloads with "auto" against each algorithm, and two threads against one',
+    "auto": 'the wide and real workloads with "auto" against each algorithm, and two threads against one',
     "features": "select_k, radius, vote options, distances, import, one row, partial_fit and Dask",
     "scores": "the classifier scores, printed only; python -m benchmarks.scores has more options",
 }
-PACKAGES = ["numpy", "scikit-learn", "scikit-learn-intelex", "scipy", "pykdtree", "faiss-cpu"]
+PACKAGES = ["numpy", "scikit-learn", "scikit-learn-intelex", "scipy", "pykdtree", "napf", "faiss-cpu"]
 
 
 def parse_options() -> argparse.Namespace:
@@ -42,7 +43,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", default=["main"], metavar="suite")
     parser.add_argument("--quick", action="store_true", help="run a subset, with fewer repeats")
     parser.add_argument(
-        "--data", type=Path, metavar="FOLDER", help="add its .npz files of X and y to wide and auto"
+        "--data",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="its .npz files of X and y, for real and auto; may be repeated",
     )
     parser.add_argument(
         "--only", action="append", metavar="SUBSTRING", help="run only names that hold this; may be repeated"
@@ -58,8 +64,9 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}: choose from {', '.join(SUITES)}")
-    if options.data and not any(options.data.glob("*.npz")):
-        parser.error(f"there are no .npz files in {options.data}")
+    for folder in options.data:
+        if not any(folder.glob("*.npz")):
+            parser.error(f"there are no .npz files in {folder}")
     return options
 
 
@@ -86,13 +93,19 @@ def chosen_workloads(suite: str, options: argparse.Namespace) -> Iterator[Worklo
         listed = workloads.MAIN
     elif suite == "random":
         listed = workloads.random_workloads(options.seed)
+    elif suite == "wide":
+        listed = workloads.WIDE
     else:
-        listed = workloads.WIDE + workloads.real_workloads(options.data)
+        listed = workloads.real_workloads(options.data)
+        if suite == "auto":
+            listed = workloads.WIDE + [real for real in listed if real.holder == "array" and not real.cold]
     for workload in listed:
         if not is_chosen(workload.name, workload.quick, options):
             continue
         if workload.source == data.FASHION_MNIST and not data.FASHION_MNIST_FOLDER.exists():
             print(f"Skipped {workload.name}: install Debian's dataset-fashion-mnist.")
+        elif workload.holder != "array" and not is_installed(workload.holder):
+            print(f"Skipped {workload.name}: it needs {workload.holder}.")
         else:
             yield workload
 
@@ -155,8 +168,8 @@ def main() -> None:
                 options.json.write_text(json.dumps(record, indent=1))
         if results:
             print_results(results)
-        if results and suite in ("main", "wide", "random"):
-            print_summary(results, workloads.GEOMETRIC_MEAN_TARGET if suite == "wide" else None)
+        if results and suite in ("main", "real", "wide", "random"):
+            print_summary(results, workloads.GEOMETRIC_MEAN_TARGET if suite in ("real", "wide") else None)
 
 
 if __name__ == "__main__":

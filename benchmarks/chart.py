@@ -37,7 +37,7 @@ def draw(results: list[Result], caption: str) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
     parser.add_argument("results", type=Path, help="a file written by python -m benchmarks --json")
-    parser.add_argument("--suite", choices=["main", "wide"], default="main")
+    parser.add_argument("--suite", choices=["main", "real", "wide"], default="main")
     parser.add_argument("--output", type=Path, default=Path("docs", "images", "performance.png"))
     options = parser.parse_args()
     record = json.loads(options.results.read_text())

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gzip
+import importlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,15 @@ class Dataset(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     queries: np.ndarray
+
+
+def held_as(holder: str, rows: np.ndarray) -> Any:
+    """The rows as an "array", or as a "pandas" or "polars" frame whose columns each have their own memory."""
+    if holder == "array":
+        return rows
+    return importlib.import_module(holder).DataFrame(
+        {f"x{n}": column.copy() for n, column in enumerate(rows.T)}
+    )
 
 
 def uniform(rng: np.random.Generator, shape: Shape) -> np.ndarray:
@@ -80,15 +90,15 @@ def generate(kind: str, n_rows: int, width: int, n_queries: int, dtype: str = "f
     return Dataset(X.astype(dtype), rng.integers(N_CLASSES, size=n_rows), queries.astype(dtype))
 
 
-def read_npz(path: Path, shuffled: bool, seed: int) -> Dataset:
-    """A file of X and y, with a random fifth of its rows as the queries."""
+def read_npz(path: Path, shuffled: bool, seed: int, n_queries: int | None = None) -> Dataset:
+    """A file of X and y, with a random fifth of its rows held out, from which the queries come."""
     with np.load(path) as archive:
         X, y = archive["X"], archive["y"]
     order = np.random.default_rng(seed).permutation(len(X))
     test, train = np.split(order, [len(X) // 5])
     if not shuffled:
         test, train = np.sort(test), np.sort(train)
-    return Dataset(X[train], y[train], X[test])
+    return Dataset(X[train], y[train], X[test[:n_queries]])
 
 
 def read_fashion_mnist(n_queries: int, dtype: str, seed: int) -> Dataset:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from benchmarks.data import Dataset
+from benchmarks.data import Dataset, held_as
 from benchmarks.workloads import Workload
 
 CELLS_CHECKED = 40_000_000
@@ -21,7 +21,7 @@ def check_answers(model: Any, answers: list[Any], dataset: Dataset, workload: Wo
     if workload.method == "kneighbors":
         distances, rows = (np.concatenate(parts)[sample] for parts in zip(*answers, strict=True))
     else:
-        distances, rows = model.kneighbors(queries[sample])
+        distances, rows = model.kneighbors(held_as(workload.holder, queries[sample]))
     for query, found_distances, found_rows in zip(queries[sample], distances, rows, strict=True):
         _check_neighbours(X, query, workload.p, found_distances, found_rows)
     if workload.method.startswith("predict"):

@@ -1,7 +1,8 @@
 """The libraries that cknn is timed against, each set up as favourably as it can be.
 
 A peer gets its arrays in the dtype that it prefers, off the clock: faiss gets float32 even where that
-loses precision. A peer with no classifier is timed on its bare search where cknn also votes.
+loses precision. Only a frame is converted on the clock. A peer with no classifier is timed on its bare
+search where cknn also votes.
 """
 
 from __future__ import annotations
@@ -15,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workloads import Workload
+import cknn
+from benchmarks.workloads import WIDEST_TREE, Workload
 
 Query = Callable[[np.ndarray], Any]
 
-# No KD-tree beats a scan on wider data, and building one there takes long.
-WIDEST_TREE = 100
 # Below this many queries a call, starting Python threads costs SciPy and scikit-learn more than it gains.
 FEWEST_THREADED_QUERIES = 500
+FEWEST_THREADED_ROWS = 4_000
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ class Peer:
     is_tree: bool
     fit: Callable[[np.ndarray, np.ndarray, Workload], Query]
     dtype: str | None = None
-    euclidean_only: bool = False
+    only_p: tuple[float, ...] = ()
 
     def suits(self, workload: Workload) -> bool:
-        if self.euclidean_only and workload.p != 2:
+        if self.only_p and workload.p not in self.only_p:
             return False
         if self.is_tree:
             return workload.width <= WIDEST_TREE
@@ -43,6 +44,10 @@ class Peer:
 
     def convert(self, array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array, self.dtype or np.result_type(array.dtype, np.float32))
+
+    def fit_frame(self, X: Any, y: np.ndarray, workload: Workload) -> Query:
+        query = self.fit(self.convert(X.to_numpy()), y, workload)
+        return lambda queries: query(self.convert(queries.to_numpy()))
 
 
 @cache
@@ -87,6 +92,14 @@ def _fit_pykdtree(X: np.ndarray, y: np.ndarray, workload: Workload) -> Query:
     return partial(KDTree(X).query, k=workload.k)
 
 
+def _fit_napf(X: np.ndarray, y: np.ndarray, workload: Workload) -> Query:
+    from napf import KDT
+
+    threads = cknn.build_info()["threads"]
+    tree = KDT(X, metric=int(workload.p), nthread=threads if len(X) >= FEWEST_THREADED_ROWS else 1)
+    return partial(tree.knn_search, kneighbors=workload.k, nthread=threads if _workers(workload) < 0 else 1)
+
+
 def _fit_faiss(X: np.ndarray, y: np.ndarray, workload: Workload) -> Query:
     import faiss
 
@@ -103,8 +116,9 @@ def _like_scikit_learn(name: str, module: str, algorithm: str, **limits: Any) ->
 
 
 PEERS = [
-    Peer("pykdtree", "pykdtree.kdtree", True, _fit_pykdtree, euclidean_only=True),
-    _like_scikit_learn("intelex", "sklearnex.neighbors", "kd_tree", euclidean_only=True),
+    Peer("pykdtree", "pykdtree.kdtree", True, _fit_pykdtree, only_p=(2,)),
+    Peer("napf", "napf", True, _fit_napf, only_p=(1, 2)),
+    _like_scikit_learn("intelex", "sklearnex.neighbors", "kd_tree", only_p=(2,)),
     Peer("SciPy", "scipy.spatial", True, _fit_scipy, dtype="f8"),
     _like_scikit_learn("scikit-learn", "sklearn.neighbors", "kd_tree", dtype="f8"),
     Peer("faiss", "faiss", False, _fit_faiss, dtype="f4"),

@@ -16,6 +16,7 @@ class Result:
     rival_seconds: float
     target: float | None  # the least ratio that is aimed at
     details: dict[str, float] = field(default_factory=dict)  # seconds of everything else that was timed
+    is_real: bool = False  # whether the data is
 
     @property
     def ratio(self) -> float:
@@ -39,8 +40,13 @@ def print_results(results: list[Result]) -> None:
 
 
 def print_summary(results: list[Result], mean_target: float | None) -> None:
-    mean = statistics.geometric_mean(result.ratio for result in results)
-    print(f"Geometric mean: {mean:.2f}" + (f" (target {mean_target:g})" if mean_target else ""))
-    if with_target := [result for result in results if result.target is not None]:
-        worst = min(with_target, key=lambda result: result.ratio)
-        print(f"Worst ratio where a peer takes over 1 ms: {worst.ratio:.2f}, on {worst.name}")
+    """Real data is summed up apart, since generated data flatters."""
+    for kind, is_real in (("Real", True), ("Generated", False)):
+        if not (chosen := [result for result in results if result.is_real == is_real]):
+            continue
+        mean = statistics.geometric_mean(result.ratio for result in chosen)
+        target = f" (target {mean_target:g})" if mean_target else ""
+        print(f"{kind} data, geometric mean of {len(chosen)}: {mean:.2f}{target}")
+        if with_target := [result for result in chosen if result.target is not None]:
+            worst = min(with_target, key=lambda result: result.ratio)
+            print(f"{kind} data, worst where a peer takes over 1 ms: {worst.ratio:.2f}, on {worst.name}")

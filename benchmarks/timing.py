@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -9,6 +10,9 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 ENOUGH_CALLS = 2000
+# Long enough for every library's threads to fall asleep or end.
+COLD_PAUSE_SECONDS = 0.3
+COLD_CALLS = 3
 
 
 def best_time(function: Callable[[], Result], budget_seconds: float = 1.0) -> tuple[float, Result]:
@@ -24,6 +28,15 @@ def best_time(function: Callable[[], Result], budget_seconds: float = 1.0) -> tu
         if stop + best > deadline:
             break
     return best, result
+
+
+def cold_time(function: Callable[[], object]) -> float:
+    """The median of a few single calls, each after a pause, as a user's calls come."""
+    seconds = []
+    for _ in range(COLD_CALLS):
+        time.sleep(COLD_PAUSE_SECONDS)
+        seconds.append(best_time(function, 0)[0])
+    return statistics.median(seconds)
 
 
 def format_seconds(seconds: float) -> str:

@@ -13,6 +13,9 @@ from benchmarks import data
 from benchmarks.data import FASHION_MNIST
 
 GEOMETRIC_MEAN_TARGET = 5.0
+WIDEST_POINTS = 3
+# No KD-tree beats a scan on wider data, and building one there takes long.
+WIDEST_TREE = 100
 GROUP_TARGETS = {
     "": 2.0,
     "tree build": 6.0,
@@ -38,7 +41,13 @@ class Workload:
     batch: int | None = None  # Queries a call; the time is then that of one call.
     group: str = ""
     shuffled: bool = True
+    holder: str = "array"  # or the library whose frames hold the rows and the queries
+    cold: bool = False  # single calls after a pause, and not the best of a warm loop
     quick: bool = False
+
+    @property
+    def is_real(self) -> bool:
+        return self.source not in data.GENERATORS
 
     @property
     def times_fit(self) -> bool:
@@ -57,12 +66,14 @@ class Workload:
             f"{_short(self.n_rows)}x{self.width} {np.dtype(self.dtype)} {self.call}",
             f"q={_short(self.batch or self.n_queries)} k={self.k}" if self.method else "",
             f"p={self.p}" if self.p != 2 else "",
+            self.holder if self.holder != "array" else "",
+            "cold" if self.cold else "",
         ]
         return " ".join(filter(None, parts))
 
     def load(self, seed: int) -> data.Dataset:
         if isinstance(self.source, Path):
-            return data.read_npz(self.source, self.shuffled, seed)
+            return data.read_npz(self.source, self.shuffled, seed, self.n_queries)
         if self.source == FASHION_MNIST:
             return data.read_fashion_mnist(self.n_queries, self.dtype, seed)
         return data.generate(self.source, self.n_rows, self.width, self.n_queries, self.dtype, seed)
@@ -75,15 +86,33 @@ def _short(count: int) -> str:
     return str(count)
 
 
-def real_workloads(folder: Path | None) -> list[Workload]:
-    """Each file of the folder shuffled, and again in its own order, which is often by class or place."""
-    workloads = []
-    for path in sorted(folder.glob("*.npz")) if folder else []:
+def real_workloads(folders: list[Path]) -> list[Workload]:
+    """The ways of using each file of the folders, and Fashion-MNIST."""
+    wholes = []
+    for path in sorted(path for folder in folders for path in folder.glob("*.npz")):
         X, _, queries = data.read_npz(path, shuffled=False, seed=0)
-        workload = Workload(path, *X.shape, len(queries), k=5, dtype=X.dtype.str, call="fit+predict")
-        workloads.append(replace(workload, quick=len(X) < 6_000))
-        workloads.append(replace(workload, call="kneighbors", shuffled=False))
-    return workloads
+        wholes.append(Workload(path, *X.shape, len(queries), k=5, dtype=X.dtype.str, call="fit+predict"))
+    wholes.append(Workload(FASHION_MNIST, 60_000, 784, 2_000, k=5, dtype="u1", call="fit+predict"))
+    return [use for whole in wholes for use in _uses(whole)]
+
+
+def _uses(whole: Workload) -> list[Workload]:
+    if whole.width > WIDEST_TREE:
+        few = replace(whole, n_queries=min(whole.n_queries, 200))
+        return [
+            replace(whole, n_queries=min(whole.n_queries, 5_000)),
+            few,
+            replace(few, holder="pandas"),
+            replace(whole, call="kneighbors", n_queries=min(whole.n_queries, 20), batch=1, k=10),
+        ]
+    # A file's own order is often by class or place.
+    search = replace(whole, call="kneighbors", shuffled=False)
+    return [
+        replace(whole, quick=True),
+        replace(whole, cold=True),
+        replace(whole, holder="polars" if whole.width <= WIDEST_POINTS else "pandas"),
+        *(replace(search, k=k) for k in ((1, 20) if whole.width <= WIDEST_POINTS else (10,))),
+    ]
 
 
 def random_workloads(seed: int, count: int = 30) -> list[Workload]:

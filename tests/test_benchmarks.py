@@ -18,6 +18,7 @@ def race(monkeypatch):
         "benchmarks.peers.is_installed", lambda module: module.startswith(("scipy", "sklearn."))
     )
     monkeypatch.setattr(race, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr("benchmarks.timing.COLD_PAUSE_SECONDS", 0)
     return race
 
 
@@ -25,6 +26,22 @@ def race(monkeypatch):
 def test_a_race_reports_the_fastest_peer(race, call):
     result = race.race(race.Workload("duplicates", 500, 3, 40, call=call, dtype="u1"), seed=0, budget=0)
     assert result.rival_seconds == result.details[result.rival] == min(result.details.values())
+
+
+def test_real_data_is_raced_in_every_way_and_summed_up_apart(race, tmp_path, capsys):
+    pytest.importorskip("pandas")
+    from benchmarks import results, workloads
+
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "mine.npz", X=rng.random((300, 6)), y=rng.integers(3, size=300))
+    mine = [workload for workload in workloads.real_workloads([tmp_path]) if "mine" in workload.name]
+    assert {(use.holder, use.cold) for use in mine} == {("array", False), ("array", True), ("pandas", False)}
+    real = [race.race(workload, seed=0, budget=0) for workload in mine]
+    results.print_summary([*real, results.Result("generated", 1, "peer", 77, None)], None)
+    mean = np.prod([result.ratio for result in real]) ** (1 / len(real))
+    printed = capsys.readouterr().out
+    assert f"Real data, geometric mean of {len(real)}: {mean:.2f}" in printed
+    assert "Generated data, geometric mean of 1: 77.00" in printed
 
 
 @pytest.mark.parametrize("call", CALLS[1:])
