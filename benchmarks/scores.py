@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import metrics as sklearn_metrics
 
 from benchmarks.timing import best_time, format_seconds, print_table
@@ -51,7 +52,7 @@ class Workload:
     target: float
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any] | None]  # None: not installed
-    agrees: Callable[[Any, Any], bool] = is_same
+    agrees: Callable[[Any, Any], bool] | None = is_same  # None: the peer computes another score
 
 
 def optional(module: str) -> Any:
@@ -145,6 +146,54 @@ def has_best_f1(point: metrics.ThresholdPoint, curve: tuple) -> bool:
     return is_same(point.f1, np.max(2 * precision * recall / np.maximum(precision + recall, 1e-300)))
 
 
+def other_label_scores(n_rows: int) -> Iterator[Workload]:
+    """Each should take no longer than cknn's own F1, which reads the same counts."""
+    for n_classes in (2, 10):
+        y, p = predictions(n_rows, n_classes)
+        names = ["jaccard_score", "hamming_loss", "zero_one_loss", "multilabel_confusion_matrix"]
+        for name in names + ["class_likelihood_ratios"] * (n_classes == 2):
+            ours = partial(getattr(metrics, name), y, p, **({"average": "macro"} if name == names[0] else {}))
+            peers: dict = {"f1_score": partial(metrics.f1_score, y, p, average="macro")}
+            yield Workload(f"{name}, {n_rows:,} rows, {n_classes} classes", 1, ours, peers, None)
+
+
+def probabilities(n_rows: int) -> Iterator[Workload]:
+    y, s = scored_rows(n_rows)
+    table = np.random.default_rng(0).dirichlet(np.ones(10), n_rows)
+    kinds = {
+        "one column": (y, s),
+        "2 classes": (y, np.c_[1 - s, s]),
+        "10 classes": (predictions(n_rows, 10)[0], table),
+    }
+    for kind, columns in kinds.items():
+        for function in ("log_loss", "brier_score_loss"):
+            yield against_sklearn(f"{n_rows:,} rows, {kind}", 20, function, *columns)
+    yield against_sklearn(f"{n_rows:,} rows, 10 classes", 20, "top_k_accuracy_score", *kinds["10 classes"])
+
+
+def tagged_rows(n_rows: int, n_labels: int) -> list[sparse.csr_array]:
+    """Truth and predictions with about two labels a row, of which most agree."""
+    rows = np.random.default_rng(1).integers(0, n_rows, 2 * n_rows, dtype=np.int32)
+    tables = (
+        sparse.csr_array((np.ones(len(rows), bool), (rows, labels.astype(np.int32))), (n_rows, n_labels))
+        for labels in predictions(len(rows), n_labels)
+    )
+    return [table.astype(np.int64) for table in tables]
+
+
+def multilabel(n_rows: int) -> Iterator[Workload]:
+    few = tagged_rows(n_rows, 10)
+    kinds = {"10 dense": [table.toarray() for table in few], "10 sparse": few}
+    for kind, pair in (kinds | {"5,000 sparse": tagged_rows(n_rows, 5_000)}).items():
+        title = f"{n_rows:,} rows, {kind} labels"
+        for average in ("macro", "samples"):
+            yield against_sklearn(
+                f"{title}, {average}", 30, "f1_score", *pair, average=average, zero_division=0
+            )
+        for function in ("accuracy_score", "hamming_loss", "multilabel_confusion_matrix"):
+            yield against_sklearn(title, 30, function, *pair)
+
+
 def text_kinds() -> dict[str, Callable]:
     kinds: dict[str, Callable] = {
         "fixed-width": np.asarray,
@@ -212,6 +261,19 @@ def small_calls() -> Iterator[Workload]:
             yield against_sklearn(f"{SMALL_ROWS:,} rows{note}", 50, function, y, s, sample_weight=w)
 
 
+GROUPS: dict[str, Callable[[int], Iterator[Workload]]] = {
+    "counting": counting,
+    "labels": other_label_scores,
+    "multilabel": multilabel,
+    "probabilities": probabilities,
+    "areas": areas,
+    "curves": curves,
+    "text": lambda n_rows: text_labels(n_rows // 5),
+    "small": lambda _: small_calls(),
+    "kinds": lambda _: small_kinds(),
+}
+
+
 def warm_time(function: Callable[[], Any], budget: float) -> tuple[float, Any]:
     """Leave out the first call: on a virtual machine, touching new memory can take longer than the work."""
     function()
@@ -224,7 +286,7 @@ def measure(workload: Workload, budget: float) -> list[str]:
     for name, peer in workload.peers.items():
         if peer is not None:
             times[name], their_answer = warm_time(peer, budget)
-            if not workload.agrees(answer, their_answer):
+            if workload.agrees and not workload.agrees(answer, their_answer):
                 raise SystemExit(f"{workload.name}: the answer differs from that of {name}")
     peers = ", ".join(
         f"{name} {format_seconds(times[name]) if name in times else 'absent'}" for name in workload.peers
@@ -238,27 +300,16 @@ def measure(workload: Workload, budget: float) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scores", description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "--group", choices=["counting", "areas", "curves", "text", "small", "kinds"], action="append"
-    )
+    parser.add_argument("--group", choices=GROUPS, action="append")
     parser.add_argument("--only", default="", help="run the workloads whose name holds this text")
     parser.add_argument(
         "--rows", type=int, default=5_000_000, help="rows of a large workload; a fifth for text"
     )
     parser.add_argument("--budget", type=float, default=1.0, help="seconds spent repeating each call")
     options = parser.parse_args()
-    groups = {
-        "counting": counting(options.rows),
-        "areas": areas(options.rows),
-        "curves": curves(options.rows),
-        "text": text_labels(options.rows // 5),
-        "small": small_calls(),
-        "kinds": small_kinds(),
-    }
-    for group in options.group or groups:
-        rows = [
-            measure(workload, options.budget) for workload in groups[group] if options.only in workload.name
-        ]
+    for group in options.group or GROUPS:
+        workloads = GROUPS[group](options.rows)
+        rows = [measure(workload, options.budget) for workload in workloads if options.only in workload.name]
         if rows:
             print_table([group, "cknn", "peers", "ratio", "target", ""], rows)
 

@@ -8,20 +8,18 @@ from typing import Any
 _NAMES = {
     "sklearn.metrics": """
         ConfusionMatrixDisplay DetCurveDisplay DistanceMetric PrecisionRecallDisplay PredictionErrorDisplay
-        RocCurveDisplay adjusted_mutual_info_score adjusted_rand_score auc brier_score_loss
-        calinski_harabasz_score check_scoring class_likelihood_ratios cluster completeness_score
-        confusion_matrix_at_thresholds consensus_score coverage_error d2_absolute_error_score d2_brier_score
-        d2_log_loss_score d2_pinball_score d2_tweedie_score davies_bouldin_score dcg_score det_curve
-        euclidean_distances explained_variance_score fowlkes_mallows_score get_scorer get_scorer_names
-        hamming_loss hinge_loss homogeneity_completeness_v_measure homogeneity_score jaccard_score
-        label_ranking_average_precision_score label_ranking_loss log_loss make_scorer max_error
-        mean_absolute_error mean_absolute_percentage_error mean_gamma_deviance mean_pinball_loss
-        mean_poisson_deviance mean_squared_error mean_squared_log_error mean_tweedie_deviance
-        median_absolute_error metric_at_thresholds multilabel_confusion_matrix mutual_info_score
+        RocCurveDisplay adjusted_mutual_info_score adjusted_rand_score calinski_harabasz_score check_scoring
+        cluster completeness_score consensus_score coverage_error d2_absolute_error_score d2_brier_score
+        d2_log_loss_score d2_pinball_score d2_tweedie_score davies_bouldin_score dcg_score euclidean_distances
+        explained_variance_score fowlkes_mallows_score get_scorer get_scorer_names hinge_loss
+        homogeneity_completeness_v_measure homogeneity_score label_ranking_average_precision_score
+        label_ranking_loss make_scorer max_error mean_absolute_error mean_absolute_percentage_error
+        mean_gamma_deviance mean_pinball_loss mean_poisson_deviance mean_squared_error mean_squared_log_error
+        mean_tweedie_deviance median_absolute_error metric_at_thresholds mutual_info_score
         nan_euclidean_distances ndcg_score normalized_mutual_info_score pair_confusion_matrix pairwise
         pairwise_distances pairwise_distances_argmin pairwise_distances_argmin_min pairwise_distances_chunked
         pairwise_kernels r2_score rand_score root_mean_squared_error root_mean_squared_log_error
-        silhouette_samples silhouette_score top_k_accuracy_score v_measure_score zero_one_loss
+        silhouette_samples silhouette_score v_measure_score
     """,
     "sklearn.neighbors": """
         BallTree KDTree KNeighborsTransformer KernelDensity LocalOutlierFactor NearestCentroid

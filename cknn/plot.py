@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.options import check_option
 from cknn._inputs.tables import as_table
 from cknn._inputs.vectors import check_finite
-from cknn.metrics import ConfusionMatrix, ThresholdCurve, ThresholdPoint
+from cknn.metrics import ConfusionMatrix, ThresholdCurve, ThresholdPoint, auc
+from cknn.metrics._confusion import normalized
 from cknn.metrics._docstrings import complete_docstrings
 from cknn.metrics._labels.report import class_names
 
@@ -39,6 +41,11 @@ _MOST_TICKS = 50
 _LETTERS_PER_INCH = 8  # of tick labels; more than this are slanted
 _MANY_POINTS = 10_000  # from here, vector markers and a search for the legend's "best" place are slow
 _BORDER_GREY = 0.35
+_SHARES = {
+    "true": "Share of the true class",
+    "pred": "Share of the predicted class",
+    "all": "Share of all rows",
+}
 
 
 def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -92,13 +99,18 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axe
     return ax
 
 
-def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None) -> Axes:
-    """A heat map of a confusion matrix, with the counts written in for up to 30 classes.
+def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None, *, normalize: str | None = None) -> Axes:
+    """A heat map of a confusion matrix, with the numbers written in for up to 30 classes.
+
+    By default a cell shows its count, and is shaded by its share of the true class, so that a rare class
+    stands out as much as a common one. A class with no rows is grey.
 
     Parameters
     ----------
     cm : ConfusionMatrix
         The counts to draw.
+    normalize : {None, "true", "pred", "all"}
+        Write and shade each cell's share of its row, of its column or of the whole matrix.
 
     Examples
     --------
@@ -106,14 +118,18 @@ def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None) -> Axes:
     'True class'
     """
     _check_type("cm", cm, ConfusionMatrix, "ConfusionMatrix.from_predictions")
+    check_option("normalize", normalize, (None, *_SHARES))
     counts, names = cm.counts, class_names(cm.labels)
     if not names:
         raise ValueError("cm is empty: it has no classes to draw.")
     side = min(3.4 + 0.22 * len(names), 10)
     ax = _axes(ax, (side + 1, side))
-    largest = counts.max() or 1
-    image = ax.imshow(counts, cmap="Blues", vmin=0, vmax=largest)
-    ax.figure.colorbar(image, ax=ax, label="Weight" if counts.dtype.kind == "f" else "Rows", shrink=0.8)
+    whole = normalize or "true"
+    shares = normalized(counts, whole, where_empty=np.nan)
+    darkest = np.nan_to_num(shares).max() or 1 if whole == "all" else 1
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=darkest)
+    image.set_cmap(image.get_cmap().with_extremes(bad="0.85"))
+    ax.figure.colorbar(image, ax=ax, label=_SHARES[whole], shrink=0.8)
     ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     shown = [names[tick] for tick in ticks]
     is_crowded = len(shown) * max(map(len, shown)) > _LETTERS_PER_INCH * side
@@ -122,7 +138,7 @@ def confusion_matrix(cm: ConfusionMatrix, ax: Axes | None = None) -> Axes:
     ax.set_yticks(ticks, shown, parse_math=False)
     ax.set(xlabel="Predicted class", ylabel="True class")
     if len(names) <= _MOST_CELL_LABELS:
-        _write_counts(ax, counts, largest)
+        _write_cells(ax, shares if normalize else counts, shares > 0.6 * darkest, bool(normalize))
     return ax
 
 
@@ -133,7 +149,7 @@ def precision_recall(
     *,
     label: str = "Classifier",
 ) -> Axes:
-    """Precision against recall.
+    """Precision against recall, with the average precision (AP) in the legend.
 
     Examples
     --------
@@ -144,7 +160,9 @@ def precision_recall(
     _check_type("curve", curve, ThresholdCurve, "threshold_curve")
     marked = None if mark is None else _read_mark(curve, mark)
     ax = _axes(ax)
-    _draw_line(ax, curve.recall, curve.precision, label, drawstyle="steps-post")
+    area = (curve.recall - np.r_[curve.recall[1:], 0]) @ curve.precision
+    name = _with_area(label, "AP", area, curve)
+    _draw_line(ax, curve.recall, curve.precision, name, drawstyle="steps-post")
     ax.axhline(curve.positives / (curve.positives + curve.negatives), label="Chance", **_GUIDE)
     if marked:
         threshold, precision, recall = marked
@@ -154,7 +172,7 @@ def precision_recall(
 
 
 def roc(curve: ThresholdCurve, ax: Axes | None = None, *, label: str = "Classifier") -> Axes:
-    """The true positive rate against the false positive rate.
+    """The true positive rate against the false positive rate, with the area (AUC) in the legend.
 
     Examples
     --------
@@ -166,7 +184,9 @@ def roc(curve: ThresholdCurve, ax: Axes | None = None, *, label: str = "Classifi
     if not (curve.positives and curve.negatives):
         raise ValueError("An ROC curve needs both positive and negative rows, but curve has only one kind.")
     ax = _axes(ax)
-    _draw_line(ax, curve.fp / curve.negatives, curve.recall, label)
+    rates = curve.fp / curve.negatives
+    area = auc(np.r_[1, rates, 0], np.r_[1, curve.recall, 0])
+    _draw_line(ax, rates, curve.recall, _with_area(label, "AUC", area, curve))
     ax.plot([0, 1], [0, 1], label="Chance", **_GUIDE)
     ax.set(xlim=_RATE_LIMITS, ylim=_RATE_LIMITS)
     return _finish(ax, "False positive rate", "True positive rate", "lower right")
@@ -248,9 +268,13 @@ def _check_type(name: str, value: object, expected: type, source: str) -> None:
         )
 
 
+def _curves_on(ax: Axes) -> list:
+    return [line for line in ax.lines if str(line.get_color()) in _COLOURS]
+
+
 def _draw_line(ax: Axes, x: np.ndarray, y: np.ndarray, label: str, **style: Any) -> Any:
     """A line that differs from those drawn before it, so that several curves can share the Axes."""
-    number = sum(line.get_color() in _COLOURS for line in ax.lines)
+    number = len(_curves_on(ax))
     colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)]
     return ax.plot(x, y, color=colour, linestyle=dashes, linewidth=1.8, label=label, **style)[0]
 
@@ -258,11 +282,24 @@ def _draw_line(ax: Axes, x: np.ndarray, y: np.ndarray, label: str, **style: Any)
 def _finish(ax: Axes, x_name: str, y_name: str, legend_place: Any) -> Axes:
     ax.set(xlabel=x_name, ylabel=y_name)
     ax.grid(alpha=0.25)
-    handles, labels = ax.get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))  # curves on one Axes share their guides
-    for text in ax.legend(entries.values(), entries.keys(), loc=legend_place).get_texts():
-        text.set_parse_math(False)
+    # Matplotlib's own list leaves out the curves whose names start with "_".
+    curves = _curves_on(ax)
+    handles = [*curves, *ax.get_legend_handles_labels()[0]]
+    entries = {str(handle.get_label()): handle for handle in handles}  # curves on one Axes share their guides
+    _legend(ax, list(entries.values()), list(entries), loc=legend_place)
     return ax
+
+
+def _legend(ax: Axes, handles: list, names: list[str], **style: Any) -> Any:
+    """The names are set afterwards, as plain text: Matplotlib hides those that start with "_"."""
+    legend = ax.legend(handles, [" "] * len(handles), **style)
+    for text, name in zip(legend.get_texts(), names, strict=False):
+        text.set(text=name, parse_math=False)
+    return legend
+
+
+def _with_area(label: str, kind: str, area: float, curve: ThresholdCurve) -> str:
+    return f"{label} ({kind} {abs(area):.3f}{'' if curve._has_every_score else ' on this grid'})"
 
 
 def _read_mark(curve: ThresholdCurve, mark: Any) -> tuple[float, float, float]:
@@ -318,18 +355,18 @@ def _scatter_classes(ax: Axes, points: np.ndarray, codes: np.ndarray, n_classes:
 
 def _class_legend(ax: Axes, handles: list, names: list[str], n_columns: int) -> None:
     most = _LEGEND_COLUMNS * _LEGEND_ROWS
-    legend = ax.legend(
+    legend = _legend(
+        ax,
         handles[:most],
-        [" "] * len(handles[:most]),  # the names come later, as Matplotlib hides those that start with "_"
+        names,
         title="Class" if len(names) <= most else f"First {most} classes",
         loc="upper left",
         bbox_to_anchor=(1.01, 1),
         borderaxespad=0,
         ncols=n_columns,
     )
-    for text, handle, name in zip(legend.get_texts(), legend.legend_handles, names, strict=False):
-        text.set(text=name, parse_math=False)
-        handle.set(sizes=[30])  # type: ignore[union-attr]
+    for handle in legend.legend_handles:
+        handle.set(sizes=[30])
 
 
 def _name_regions(ax: Axes, grid: np.ndarray, regions: np.ndarray, names: list[str]) -> None:
@@ -342,16 +379,21 @@ def _name_regions(ax: Axes, grid: np.ndarray, regions: np.ndarray, names: list[s
         ax.text(x, y, names[code], ha="center", va="center", size=8, bbox=box, parse_math=False, clip_on=True)
 
 
-def _write_counts(ax: Axes, counts: np.ndarray, largest: float) -> None:
+def _write_cells(ax: Axes, values: np.ndarray, is_dark: np.ndarray, are_shares: bool) -> None:
+    def text_of(value: float) -> str:
+        if are_shares:  # rounding must not hide an error
+            return "<0.01" if 0 < value < 0.005 else ">0.99" if 0.995 <= value < 1 else f"{value:.2f}"
+        return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
     texts = {
-        cell: f"{count:.3g}" if counts.dtype.kind == "f" and count < 100 else f"{count:.0f}"
-        for cell, count in np.ndenumerate(counts)
-        if count or len(counts) <= 10  # in a large matrix, zeros would hide the errors
+        cell: text_of(value)
+        for cell, value in np.ndenumerate(values)
+        if value > 0 or (value == 0 and len(values) <= 10)  # in a large matrix, zeros would hide the errors
     }
-    cell_points = 72 * min(ax.bbox.width, ax.bbox.height) / ax.figure.dpi / len(counts)
+    cell_points = 72 * min(ax.bbox.width, ax.bbox.height) / ax.figure.dpi / len(values)
     size = min(12, 1.3 * cell_points / max([2, *map(len, texts.values())]))
     for (row, column), text in texts.items():
-        colour = "white" if counts[row, column] > 0.6 * largest else "black"
+        colour = "white" if is_dark[row, column] else "black"
         ax.text(column, row, text, ha="center", va="center", color=colour, size=size)
 
 

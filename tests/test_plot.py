@@ -123,9 +123,36 @@ def test_the_roc_curve_runs_from_corner_to_corner():
     assert line(plot.roc(CURVE), "Classifier") == [[1, 1], [0.5, 1], [0.5, 0.5], [0, 0.5], [0, 0]]
 
 
+def test_legends_give_the_area_and_keep_any_name():
+    assert legend_of(plot.roc(CURVE, label="_v2")) == ["_v2 (AUC 0.750)", "Chance"]
+    assert legend_of(plot.precision_recall(CURVE, label="_v2")) == ["_v2 (AP 0.833)", "Chance"]
+    on_grid = threshold_curve(LABELS, SCORES, thresholds=[0.5])
+    assert legend_of(plot.roc(on_grid))[0] == "Classifier (AUC 0.500 on this grid)"
+
+
+def test_a_rare_class_that_is_never_found_stands_out():
+    cm = ConfusionMatrix.from_counts([[9_999, 1, 0], [5, 0, 0], [0, 0, 0]])
+    shades = plot.confusion_matrix(cm).images[0].get_array()
+    assert shades[1].tolist() == [1, 0, 0]
+    assert shades.mask[2].all()
+
+
+@pytest.mark.parametrize(
+    ("normalize", "texts"),
+    [
+        ("true", [">0.99", "<0.01", "0.50", "0.50"]),
+        ("pred", ["0.67", "<0.01", "0.33", ">0.99"]),
+        ("all", ["0.50", "<0.01", "0.25", "0.25"]),
+    ],
+)
+def test_shares_are_written_without_hiding_an_error(normalize, texts):
+    ax = plot.confusion_matrix(ConfusionMatrix.from_counts([[999, 1], [500, 500]]), normalize=normalize)
+    assert [text.get_text() for text in ax.texts] == texts
+
+
 def test_curves_can_share_axes():
     ax = plot.roc(CURVE, plot.roc(CURVE, label="first"), label="second")
-    assert sorted(legend_of(ax)) == ["Chance", "first", "second"]
+    assert sorted(legend_of(ax)) == ["Chance", "first (AUC 0.750)", "second (AUC 0.750)"]
     assert ax.lines[0].get_color() != ax.lines[2].get_color()
 
 

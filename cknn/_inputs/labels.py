@@ -402,7 +402,7 @@ def _refuse_mix(family: str | None, other: str | None, found: str) -> NoReturn:
 def _refuse_shape(found: str, name: str) -> NoReturn:
     raise ValueError(
         f"{name} should be a 1d array with one label a row, got {found}. "
-        "Multi-label and multi-output targets are not supported. "
+        "Multi-label and multi-output targets are not supported here. "
         "For probabilities or one-hot rows, take the class at each row's argmax(axis=1)."
     )
 

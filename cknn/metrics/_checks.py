@@ -81,3 +81,16 @@ def locate_pos_label(pos_label: Any, classes: np.ndarray) -> int:
     if type(known[0]) is str and isinstance(pos_label, str):
         warn_of_lookalikes(np.array([pos_label, *known], object), "pos_label and the data")
     return -1
+
+
+def column_names(table: Any) -> list:
+    """The columns of a pandas or polars frame; none for any other table."""
+    return list(table.columns) if hasattr(table, "columns") and hasattr(table, "dtypes") else []
+
+
+def matched_by_name(table: Any, names: list) -> Any:
+    """A frame that has just these columns, in their order. Any other table is read by position."""
+    own = column_names(table)
+    if own == names or not len(own) == len(set(names)) == len(names) or set(own) != set(names):
+        return table
+    return table.iloc[:, [own.index(name) for name in names]] if hasattr(table, "iloc") else table[names]

@@ -71,10 +71,13 @@ def confusion_matrix(
                 "A single label was found in 'y_true' and 'y_pred'. For the confusion matrix to have the "
                 "correct shape, use the 'labels' parameter to pass all known labels."
             )
-    if normalize is None:
-        return matrix
-    sums = matrix.sum(axis=_AXIS_TO_NORMALIZE[normalize], keepdims=True)
-    return matrix / (sums + (sums == 0))
+    return matrix if normalize is None else normalized(matrix, normalize, where_empty=0)
+
+
+def normalized(matrix: np.ndarray, whole: str, where_empty: float) -> np.ndarray:
+    """Each cell's share of its row ("true"), of its column ("pred") or of "all"."""
+    sums = matrix.sum(axis=_AXIS_TO_NORMALIZE[whole], keepdims=True)
+    return np.divide(matrix, sums, out=np.full(matrix.shape, where_empty, np.float64), where=sums > 0)
 
 
 class ConfusionMatrix:
@@ -223,25 +226,26 @@ class ConfusionMatrix:
 
     def accuracy(self) -> float:
         """The share of rows predicted rightly."""
-        return self._class_counts().accuracy()
+        right, size = self._class_counts().matches()
+        return right / size
 
     def precision(
         self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
     ) -> Averaged:
         """tp / (tp + fp) for each class, or averaged."""
-        return self._class_counts().scored("precision", average, None, pos_label, zero_division)
+        return self._score("precision", average, pos_label, zero_division)
 
     def recall(
         self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
     ) -> Averaged:
         """tp / (tp + fn) for each class, or averaged."""
-        return self._class_counts().scored("recall", average, None, pos_label, zero_division)
+        return self._score("recall", average, pos_label, zero_division)
 
     def f1(
         self, average: str | None = None, *, pos_label: Any = 1, zero_division: str | float = "warn"
     ) -> Averaged:
         """The harmonic mean of precision and recall for each class, or averaged."""
-        return self._class_counts().scored("f-score", average, None, pos_label, zero_division)
+        return self._score("f-score", average, pos_label, zero_division)
 
     def fbeta(
         self,
@@ -253,7 +257,7 @@ class ConfusionMatrix:
     ) -> Averaged:
         """The harmonic mean of precision and recall, where recall matters `beta` times as much."""
         check_number("beta", beta, 0)
-        return self._class_counts().scored("f-score", average, None, pos_label, zero_division, beta)
+        return self._score("f-score", average, pos_label, zero_division, beta)
 
     def interval(self, score: str = "accuracy", confidence: float = 0.95) -> tuple[Any, Any]:
         """The Wilson interval (low, high): floats for "accuracy", arrays for "precision" and "recall".
@@ -347,6 +351,10 @@ class ConfusionMatrix:
             raise ValueError("This confusion matrix is empty: it has counted no rows, or none with weight.")
         check_total_weight(counts.size())
         return counts
+
+    def _score(self, name: str, average: Any, pos_label: Any, zero_division: Any, beta: float = 1) -> Any:
+        counts = self._class_counts().for_average(average, None, pos_label)
+        return counts.averaged(counts.score(name, zero_division, beta), average)
 
 
 def _wilson(successes: np.ndarray, trials: np.ndarray, confidence: float) -> tuple[np.ndarray, np.ndarray]:

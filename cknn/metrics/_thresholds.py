@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from cknn._inputs.options import check_number, check_option
 from cknn._inputs.vectors import as_reals
 from cknn.metrics._checks import warn_undefined
-from cknn.metrics._ranked.inputs import ScoreForm, as_floats, positive_rows, rank
+from cknn.metrics._ranked.inputs import ScoreForm, as_floats, rank
 from cknn.metrics._ranked.ranking import Ranking
 from cknn.metrics._ranked.walk import falling_blocks, rising_counts
+from cknn.metrics._truth import positive_rows
 
 _BLOCK_ROWS = 16_384  # a block's arrays stay in the second-level cache
 _ROUNDING = 4 * np.finfo(np.float64).eps  # values this close are equal: a cost of 3 * 0.1 draws with 0.3
@@ -32,6 +33,7 @@ class ThresholdCurve:
     """
 
     _score_dtype: np.dtype = np.dtype(np.float64)
+    _has_every_score = True
 
     def __init__(
         self, thresholds: np.ndarray, tp: np.ndarray, fp: np.ndarray, positives: float, negatives: float
@@ -70,6 +72,15 @@ class ThresholdCurve:
         half_sum *= 0.5
         return np.divide(self.tp, half_sum, out=half_sum)
 
+    def to_dict(self) -> dict[str, np.ndarray]:
+        """The curve as equal columns, which `pd.DataFrame` and `pl.DataFrame` read.
+
+        They are named as the fields of a `ThresholdPoint`: "threshold", "precision", "recall", "f1", "tp",
+        "fp", "fn" and "tn".
+        """
+        names = [field.name for field in dataclasses.fields(ThresholdPoint)[1:]]
+        return {"threshold": self.thresholds, **{name: getattr(self, name) for name in names}}
+
     def __len__(self) -> int:
         return len(self.thresholds)
 
@@ -85,7 +96,7 @@ class ThresholdCurve:
     def _at(self, points: Any, thresholds: np.ndarray | None = None) -> "ThresholdCurve":
         thresholds = self.thresholds[points] if thresholds is None else thresholds
         part = ThresholdCurve(thresholds, self.tp[points], self.fp[points], self.positives, self.negatives)
-        part._score_dtype = self._score_dtype
+        part._score_dtype, part._has_every_score = self._score_dtype, False
         return part
 
 

@@ -49,6 +49,21 @@ def test_curves_equal_sklearn(name, ranking, drop, pos_label):
 
 
 @newest_sklearn
+@given(rankings(), st.booleans(), st.sampled_from([None, 0]))
+def test_counts_and_the_error_tradeoff_equal_sklearn(ranking, drop, pos_label):
+    y, scores, weights = ranking
+    options = {"sample_weight": weights, "pos_label": pos_label}
+    assert_as_sklearn("confusion_matrix_at_thresholds", y, scores, **options)
+    assume(weights is None or len(set(y[weights > 0])) == 2)  # otherwise scikit-learn divides by zero
+    assert_as_sklearn("det_curve", y, scores, drop_intermediate=drop, **options)
+
+
+@pytest.mark.parametrize("x", [[0, 1, 1, 4], [4, 2, 2, 0], [[0], [1], [2], [4]], [0, 2, 1, 3], [0, 1], 1])
+def test_auc_equals_sklearn(x):
+    assert_as_sklearn("auc", np.atleast_1d(x), [1, -2, 3, 5])
+
+
+@newest_sklearn
 @given(rankings(), st.sampled_from([None, 1, 0.5, 0.013]), st.sampled_from([0, 1]))
 def test_areas_equal_sklearn(ranking, max_fpr, pos_label):
     y, scores, weights = ranking
@@ -225,7 +240,7 @@ def test_no_positives_gives_a_warning_and_no_nan():
         ([0, 1], [0.5, np.nan], {}, "y_score contains NaN.*row 1"),
         ([0, 1], [0.5, None], {}, "y_score contains NaN.*row 1"),
         ([0, 1], [-np.inf, 0.5], {}, "y_score contains infinity.*row 0"),
-        ([0, 1], ["0", "1"], {}, "y_score must hold real numbers"),
+        ([0, 1], ["a", "b"], {}, "y_score must hold real numbers"),
         ([0, 1], np.eye(2), {}, "column of the positive class"),
         ([0, 1], 0.5, {}, "y_score.*single value"),
         ([0, 1], [0.5], {}, "inconsistent"),

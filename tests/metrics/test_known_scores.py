@@ -69,7 +69,7 @@ def test_boolean_labels_always_give_two_by_two(hold, value, counts):
         (np.arange(2), np.arange(2), {"sample_weight": [1, np.inf]}, "infinity.*row 1"),
         (np.arange(2), np.arange(2), {"sample_weight": [1, np.nan]}, "NaN.*row 1"),
         (np.arange(2), np.arange(3), {}, "inconsistent"),
-        (np.eye(2), np.eye(2), {}, "Multi-label"),
+        (np.eye(2), np.eye(2), {}, "argmax"),
     ],
 )
 def test_bad_input_names_its_cause(function, y_true, y_pred, options, cause):
@@ -108,6 +108,18 @@ def test_a_class_named_accuracy_is_never_overwritten():
     assert (report["classes"]["accuracy"]["precision"], report["accuracy"]) == (0.5, 2 / 3)
     with pytest.raises(ValueError, match="named 'accuracy'"):
         metrics.classification_report(y_true, y_pred, output_dict=True)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_reports_and_curves_become_frames(library):
+    frame = pytest.importorskip(library).DataFrame
+    report = frame(ConfusionMatrix.from_counts([[64, 16], [0, 20]], ["ham", "spam"]).report().to_columns())
+    assert list(report["class"]) == ["ham", "spam", "accuracy", "macro avg", "weighted avg"]
+    assert_allclose(report["recall"], [0.8, 1, 0.84, 0.9, 0.84])
+    assert list(report["support"]) == [80, 20, 100, 100, 100]
+    curve = frame(metrics.threshold_curve([0, 1, 1], [0.2, 0.2, 0.7]).to_dict())
+    assert list(curve.columns) == ["threshold", "precision", "recall", "f1", "tp", "fp", "fn", "tn"]
+    assert_allclose(curve.to_numpy()[1], [0.7, 1, 0.5, 2 / 3, 1, 0, 1, 1])
 
 
 def test_class_names_stay_text_in_html():

@@ -45,8 +45,11 @@ def test_confusion_matrix_equals_sklearn(problem, normalize):
 
 @given(problems(), st.booleans())
 def test_scores_of_all_classes_equal_sklearn(problem, flag):
-    y_true, y_pred, weights, _ = problem
+    y_true, y_pred, weights, labels = problem
     assert_as_sklearn("accuracy_score", y_true, y_pred, sample_weight=weights, normalize=flag)
+    assert_as_sklearn("zero_one_loss", y_true, y_pred, sample_weight=weights, normalize=flag)
+    assert_as_sklearn("hamming_loss", y_true, y_pred, sample_weight=weights)
+    assert_as_sklearn("multilabel_confusion_matrix", y_true, y_pred, sample_weight=weights, labels=labels)
     assert_as_sklearn("matthews_corrcoef", y_true, y_pred, sample_weight=weights)
     # With one true class, scikit-learn's adjustment divides by zero.
     assume(not flag or len(set(y_true if weights is None else y_true[weights > 0])) > 1)
@@ -54,7 +57,11 @@ def test_scores_of_all_classes_equal_sklearn(problem, flag):
 
 
 @pytest.mark.parametrize(
-    "name", ["precision_score", "recall_score", "f1_score", "fbeta_score", "precision_recall_fscore_support"]
+    "name",
+    [
+        *(f"{name}_score" for name in ("precision", "recall", "f1", "fbeta", "jaccard")),
+        "precision_recall_fscore_support",
+    ],
 )
 @given(problems() | problems(2), averages, zero_divisions, st.sampled_from([0, 0.5, 1, 2, np.inf]), st.data())
 def test_precision_recall_and_f_equal_sklearn(name, problem, average, zero_division, beta, data):
@@ -64,6 +71,7 @@ def test_precision_recall_and_f_equal_sklearn(name, problem, average, zero_divis
         options["beta"] = beta
     if name == "fbeta_score" and beta in (0, np.inf) and zero_division == "warn":
         options["zero_division"] = 0  # only cknn warns here
+    assume(name != "jaccard_score" or zero_division == zero_division)  # scikit-learn refuses NaN here
     if average == "binary":
         absent = "absent" if y_true.dtype.kind == "U" else 99
         options["pos_label"] = data.draw(st.sampled_from([y_true[0].item(), y_pred[-1].item(), absent]))
@@ -76,6 +84,19 @@ def test_kappa_equals_sklearn(problem, weighting, replacement):
     y1, y2, weights, labels = problem
     options = {"labels": labels, "weights": weighting, "replace_undefined_by": replacement}
     assert_as_sklearn("cohen_kappa_score", y1, y2, sample_weight=weights, **options)
+
+
+@newest_sklearn
+@given(
+    problems(2),
+    st.sampled_from([np.nan, 1.0, {"LR+": np.inf, "LR-": 0.5}, {"LR+": 0, "LR-": 0}]),
+    st.booleans(),
+)
+def test_likelihood_ratios_equal_sklearn(problem, replacement, reverse):
+    y_true, y_pred, weights, _ = problem
+    labels = np.union1d(y_true, y_pred)[::-1] if reverse else None
+    options = {"labels": labels, "sample_weight": weights, "replace_undefined_by": replacement}
+    assert_as_sklearn("class_likelihood_ratios", y_true, y_pred, **options)
 
 
 @newest_sklearn
@@ -162,7 +183,7 @@ def test_a_constant_prediction_has_no_correlation_whatever_the_weights():
     ("score", "options", "message"),
     [
         (metrics.f1_score, {"average": "mean"}, "average must be one of"),
-        (metrics.f1_score, {"average": "samples"}, "multi-label"),
+        (metrics.f1_score, {"average": "samples"}, "multilabel"),
         (metrics.f1_score, {"zero_division": 2}, "zero_division"),
         (metrics.f1_score, {"average": None, "labels": ["0"]}, "Mix of label"),
         (metrics.f1_score, {"sample_weight": [0, 0]}, "non-zero"),

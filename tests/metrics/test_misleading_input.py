@@ -90,6 +90,24 @@ def test_a_name_stays_with_its_class(y, names, rare):
     assert report.to_dict()["classes"][rare]["support"] == 1
 
 
+def test_digits_that_an_encoder_sorted_as_text_are_names_in_order():
+    y, names = [*range(11), 2], sorted(map(str, range(11)))
+    assert metrics.classification_report(y, y, target_names=names, output_dict=True)["10"]["support"] == 2
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_columns_named_for_the_classes_are_matched_by_name(library):
+    frame = pytest.importorskip(library).DataFrame
+    scores = frame({"c": [0.1, 0.2, 0.7], "a": [0.7, 0.1, 0.2], "b": [0.2, 0.7, 0.1]})
+    y, one_hot = ["a", "b", "c"], frame({"a": [1, 0, 0], "b": [0, 1, 0], "c": [0, 0, 1]})
+    for truth in (y, one_hot):
+        assert_allclose(metrics.log_loss(truth, scores), -np.log(0.7))
+        assert metrics.roc_auc_score(truth, scores, multi_class="ovr") == 1
+        assert metrics.average_precision_score(truth, scores) == 1
+    assert metrics.top_k_accuracy_score(y, scores, k=1) == 1
+    assert metrics.hamming_loss(one_hot, one_hot[["c", "a", "b"]]) == 0
+
+
 def test_a_series_of_names_is_matched_by_its_labels():
     names = pytest.importorskip("pandas").Series({"spam": "Junk", "ham": "Mail"})
     y = ["spam", "ham", "ham"]

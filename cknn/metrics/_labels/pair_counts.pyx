@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from cknn.metrics._prefetch cimport prefetch
+from cknn.metrics._hints cimport prefetch, zero_or_one
 
 cnp.import_array()
 
@@ -43,7 +43,6 @@ cdef enum:
     SUM_MARGINS
 
 cdef double LARGEST_LABEL = 2.0 ** 52  # below this, labels are exact as doubles
-cdef double[2] ZERO_OR_ONE = [0, 1]  # compilers turn a cast of a comparison into a branch
 
 cdef struct Pairs:
     const void *prediction
@@ -117,7 +116,7 @@ cdef inline void add_cell(const Pairs *pairs, uint64_t cell, Py_ssize_t row, int
         sums[cell] += pairs.weights[row]
     else:
         weight = 1.0 if pairs.weights == NULL else pairs.weights[row]
-        sums[actual] += weight * ZERO_OR_ONE[actual == predicted]
+        sums[actual] += weight * zero_or_one(actual == predicted)
         sums[pairs.side + actual] += weight
         sums[2 * pairs.side + predicted] += weight
 
@@ -367,16 +366,17 @@ def as_zero_one(y):
     cdef Py_ssize_t n_rows = column.shape[0]
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(column)
     cdef bint is_zero_one
-    if type_number == cnp.NPY_DOUBLE:
-        is_zero_one = mark_ones(<const double *>labels, n_rows, marks)
-    elif type_number == cnp.NPY_FLOAT:
-        is_zero_one = mark_ones(<const float *>labels, n_rows, marks)
-    elif width == 8:
-        is_zero_one = mark_ones(<const int64_t *>labels, n_rows, marks)
-    elif width == 4:
-        is_zero_one = mark_ones(<const int32_t *>labels, n_rows, marks)
-    elif width == 2:
-        is_zero_one = mark_ones(<const int16_t *>labels, n_rows, marks)
-    else:
-        is_zero_one = mark_ones(<const int8_t *>labels, n_rows, marks)
+    with nogil:
+        if type_number == cnp.NPY_DOUBLE:
+            is_zero_one = mark_ones(<const double *>labels, n_rows, marks)
+        elif type_number == cnp.NPY_FLOAT:
+            is_zero_one = mark_ones(<const float *>labels, n_rows, marks)
+        elif width == 8:
+            is_zero_one = mark_ones(<const int64_t *>labels, n_rows, marks)
+        elif width == 4:
+            is_zero_one = mark_ones(<const int32_t *>labels, n_rows, marks)
+        elif width == 2:
+            is_zero_one = mark_ones(<const int16_t *>labels, n_rows, marks)
+        else:
+            is_zero_one = mark_ones(<const int8_t *>labels, n_rows, marks)
     return result if is_zero_one else None

@@ -11,8 +11,8 @@ from cknn._inputs.labels import family_of, folded, listed, quoted, unwrapped
 from cknn._inputs.options import check_flag
 from cknn.exceptions import warn
 from cknn.metrics._labels.class_counts import ALL_SCORES, ClassCounts
-from cknn.metrics._labels.counting import count_classes
 from cknn.metrics._labels.formulas import total
+from cknn.metrics._labels.indicators import Indicators, compare
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 
@@ -38,6 +38,7 @@ class Report:
         digits: int,
         zero_division: str | float,
         has_every_class: bool = True,
+        of_rows: ClassCounts | None = None,
     ) -> None:
         if not isinstance(digits, (int, Integral)) or digits < 0:
             raise ValueError(f"digits must be a non-negative integer, got {digits!r}.")
@@ -51,9 +52,11 @@ class Report:
         # Over all classes, the three micro averages equal the accuracy.
         self._averages = [("accuracy" if has_every_class else "micro avg", *micro, size)]
         for average in ("macro", "weighted"):
-            self._averages.append(
-                (f"{average} avg", *[counts.averaged(row, average) for row in scores], size)
-            )
+            means = [counts.averaged(values, average) for values in scores]
+            self._averages.append((f"{average} avg", *means, size))
+        if of_rows is not None:
+            means = [of_rows.averaged(of_rows.score(name, zero_division), "samples") for name in ALL_SCORES]
+            self._averages.append(("samples avg", *means, size))
 
     def to_dict(self) -> dict[str, Any]:
         """A dictionary of the unrounded scores: "classes" (by name), "accuracy" and the two averages."""
@@ -61,6 +64,14 @@ class Report:
         if "accuracy" in averages:
             averages["accuracy"] = averages["accuracy"]["precision"]
         return {"classes": _entries(self._classes), **averages}
+
+    def to_columns(self) -> dict[str, list]:
+        """The unrounded table as equal columns, which `pd.DataFrame` and `pl.DataFrame` read.
+
+        The columns are "class", "precision", "recall", "f1-score" and "support". The averages come last.
+        """
+        columns = zip(*self._classes, *self._averages, strict=True)
+        return dict(zip(("class", *_HEADINGS), map(list, columns), strict=True))
 
     def __repr__(self) -> str:
         line = f"%{self._width}s  %9s %9s %9s %9s\n"
@@ -129,17 +140,21 @@ def classification_report(
     weighted avg       0.83      0.67      0.67         3
     """
     check_flag("output_dict", output_dict)
-    everything = count_classes(y_true, y_pred, sample_weight)
-    counts = everything if labels is None else everything.select(labels)
-    has_every_class = labels is None or set(everything.classes.tolist()) <= set(counts.classes.tolist())
-    names = class_names(counts.classes, target_names, may_differ=labels is not None)
+    everything = compare(y_true, y_pred, sample_weight)
+    counts = everything.select(labels)
+    if isinstance(everything, Indicators):
+        of_rows, has_every_class, is_any_right = everything.for_average("samples", labels, None), False, True
+    else:
+        of_rows, is_any_right = None, total(everything.tp) > 0
+        has_every_class = labels is None or set(everything.classes.tolist()) <= set(counts.classes.tolist())
+    names = class_names(counts.classes, target_names, labels is not None, are_columns=of_rows is not None)
     # Two habits of scikit-learn's show in its text: it rebuilds weighted sums from tp, fp and fn, and it
     # prints the support as a float when there are weights or when no prediction is right.
     if sample_weight is not None:
         counts = ClassCounts(counts.classes, counts.tp + (counts.margins - counts.tp))
-    is_count = sample_weight is None and total(everything.tp) > 0
+    is_count = sample_weight is None and is_any_right
     support = counts.support.astype(np.int64) if is_count else counts.support
-    report = Report(counts, support, names, digits, zero_division, has_every_class)
+    report = Report(counts, support, names, digits, zero_division, has_every_class, of_rows)
     if not output_dict:
         return repr(report)
     averages = report.to_dict()
@@ -153,7 +168,9 @@ def classification_report(
     return classes | averages
 
 
-def class_names(classes: np.ndarray, target_names: Any = None, may_differ: bool = False) -> list[str]:
+def class_names(
+    classes: np.ndarray, target_names: Any = None, may_differ: bool = False, are_columns: bool = False
+) -> list[str]:
     """The text to show for each class. A mapping need not name them all."""
     labels = list(classes) if classes.dtype.kind in "fMm" else classes.tolist()
     if target_names is None:
@@ -174,7 +191,7 @@ def class_names(classes: np.ndarray, target_names: Any = None, may_differ: bool 
                 f"Try specifying the labels parameter. The classes are {listed(labels)}."
             )
         warn(f"labels size, {len(labels)}, does not match size of target_names, {len(names)}")
-    return _with_own_class(names, labels, is_text)
+    return names if are_columns else _with_own_class(names, labels, is_text)
 
 
 def _by_label(mapping: Mapping, labels: list) -> Mapping:
@@ -193,7 +210,9 @@ def _with_own_class(names: list[str], labels: list, is_text: bool) -> list[str]:
     """Names are taken in order, unless they spell the labels: no class may show under another's label."""
     spelt = labels if is_text else list(map(str, labels))
     if set(names).issuperset(spelt):
-        return spelt
+        # An encoder gives the texts "0", "1", "10", "2" the labels 0, 1, 2, 3.
+        is_encoded = names == sorted(names) and labels == list(range(len(names)))
+        return names if is_encoded else spelt
     if not is_text:  # the names 1, 2, 3 may well stand for the labels 0, 1, 2
         return names
     keys, name_keys = list(map(folded, spelt)), list(map(folded, names))

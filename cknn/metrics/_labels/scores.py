@@ -1,37 +1,23 @@
-"""Scores of predicted labels, with scikit-learn's names and arguments."""
+"""Scores of predicted labels that take multi-label targets too."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cknn._inputs.labels import declared_order, family_of, listed, plain_array
-from cknn._inputs.options import check_flag, check_number, check_option
-from cknn._inputs.vectors import as_weights
-from cknn.exceptions import warn
-from cknn.metrics._checks import Averaged, check_total_weight, refuse_empty, warn_undefined
-from cknn.metrics._labels.class_counts import ALL_SCORES
-from cknn.metrics._labels.counting import (
-    LONGEST_DIRECT_SIDE,
-    count_classes,
-    count_directly,
-    encode_pair,
-    places_among,
-)
-from cknn.metrics._labels.formulas import divide, kappa, matthews, mean, total
-
-_KAPPA_WEIGHTS = (None, "linear", "quadratic")  # each at the position of its power
-_ASK_FOR_ORDER = "Pass labels= to give the order of the grades."
+from cknn._inputs.options import check_flag, check_number
+from cknn.metrics._checks import Averaged
+from cknn.metrics._labels.class_counts import ALL_SCORES, NOT_MULTILABEL
+from cknn.metrics._labels.indicators import Indicators, compare
 
 
 def accuracy_score(
     y_true: ArrayLike, y_pred: ArrayLike, *, normalize: bool = True, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The share of rows predicted rightly.
+    """The share of rows predicted rightly. A multi-label row is right only if all its labels are.
 
     Examples
     --------
@@ -39,41 +25,34 @@ def accuracy_score(
     0.75
     """
     check_flag("normalize", normalize)
-    counts = count_classes(y_true, y_pred, sample_weight)
-    return counts.accuracy() if normalize else total(counts.tp)
+    right, size = compare(y_true, y_pred, sample_weight).matches()
+    return right / size if normalize else right
 
 
-def balanced_accuracy_score(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None, adjusted: bool = False
+def zero_one_loss(
+    y_true: ArrayLike, y_pred: ArrayLike, *, normalize: bool = True, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The mean recall of the classes in `y_true`.
-
-    Parameters
-    ----------
-    adjusted : bool
-        Rescale the score so that chance gets 0.
+    """The share of rows predicted wrongly. A multi-label row is wrong if any of its labels is.
 
     Examples
     --------
-    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
-    0.5
+    >>> zero_one_loss([0, 1, 2, 2], [0, 1, 2, 1])
+    0.25
     """
-    check_flag("adjusted", adjusted)
-    counts = count_classes(y_true, y_pred, sample_weight)
-    recalls, undefined = divide(counts.tp, counts.support, math.nan)
-    if undefined:
-        warn(f"y_pred contains classes not in y_true: {listed(counts.classes[counts.support == 0])}.")
-    score = mean(recalls)
-    if not adjusted:
-        return score
-    chance = 1 / int(np.count_nonzero(counts.support))
-    if chance == 1:
-        warn_undefined(
-            "Adjusted balanced accuracy is not defined when y_true holds one class, "
-            f"{listed(counts.classes[counts.support > 0])}."
-        )
-        return math.nan
-    return (score - chance) / (1 - chance)
+    check_flag("normalize", normalize)
+    right, size = compare(y_true, y_pred, sample_weight).matches()
+    return 1 - right / size if normalize else size - right
+
+
+def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+    """The share of labels predicted wrongly. With multi-label targets, each cell counts on its own.
+
+    Examples
+    --------
+    >>> hamming_loss([[0, 1], [1, 1]], [[0, 1], [1, 0]])
+    0.25
+    """
+    return compare(y_true, y_pred, sample_weight).error_rate()
 
 
 def precision_recall_fscore_support(
@@ -97,8 +76,10 @@ def precision_recall_fscore_support(
 
     Returns
     -------
-    precision, recall, fscore : float, or an array when `average` is None
-    support : the number of true rows in each class, or None when averaged
+    precision, recall, fscore : float or ndarray
+        The averages, or one score for each class when `average` is None.
+    support : ndarray or None
+        The number of true rows in each class, or None when averaged.
 
     Examples
     --------
@@ -106,7 +87,7 @@ def precision_recall_fscore_support(
     (0.25, 0.5, 0.3333333333333333, None)
     """
     check_number("beta", beta, 0)
-    counts = count_classes(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    counts = compare(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
     precision, recall, fscore = (
         counts.averaged(counts.score(name, zero_division, beta, warn_for), average) for name in ALL_SCORES
     )
@@ -132,8 +113,8 @@ def precision_score(
     >>> precision_score([0, 1, 1], [1, 1, 0])
     0.5
     """
-    counts = count_classes(y_true, y_pred, sample_weight)
-    return counts.scored("precision", average, labels, pos_label, zero_division)
+    counts = compare(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    return counts.averaged(counts.score("precision", zero_division), average)
 
 
 def recall_score(
@@ -153,8 +134,8 @@ def recall_score(
     >>> recall_score([0, 1, 1], [0, 1, 0], average=None)
     array([1. , 0.5])
     """
-    counts = count_classes(y_true, y_pred, sample_weight)
-    return counts.scored("recall", average, labels, pos_label, zero_division)
+    counts = compare(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    return counts.averaged(counts.score("recall", zero_division), average)
 
 
 def f1_score(
@@ -174,8 +155,8 @@ def f1_score(
     >>> f1_score(["ham", "spam", "spam"], ["spam", "spam", "spam"], pos_label="spam")
     0.8
     """
-    counts = count_classes(y_true, y_pred, sample_weight)
-    return counts.scored("f-score", average, labels, pos_label, zero_division)
+    counts = compare(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    return counts.averaged(counts.score("f-score", zero_division), average)
 
 
 def fbeta_score(
@@ -197,105 +178,66 @@ def fbeta_score(
     0.625
     """
     check_number("beta", beta, 0)
-    counts = count_classes(y_true, y_pred, sample_weight)
-    return counts.scored("f-score", average, labels, pos_label, zero_division, beta)
+    counts = compare(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    return counts.averaged(counts.score("f-score", zero_division, beta), average)
 
 
-def matthews_corrcoef(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
-    """The correlation between truth and prediction, from -1 to 1; 0 when either is constant.
+def jaccard_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: str | float = "warn",
+) -> Averaged:
+    """The overlap of a class's true and predicted rows, over their union: tp / (tp + fp + fn).
 
     Examples
     --------
-    >>> matthews_corrcoef([0, 0, 1, 1], [1, 1, 0, 0])
-    -1.0
+    >>> jaccard_score([[1, 1], [0, 1]], [[1, 0], [0, 1]], average="samples")
+    0.75
     """
-    counts = count_classes(y_true, y_pred, sample_weight)
-    return matthews(counts.tp, counts.support, counts.predicted)
+    counts = compare(y_true, y_pred, sample_weight).for_average(average, labels, pos_label)
+    return counts.averaged(counts.score("jaccard", zero_division), average)
 
 
-def cohen_kappa_score(
-    y1: ArrayLike,
-    y2: ArrayLike,
+def multilabel_confusion_matrix(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: ArrayLike | None = None,
-    weights: str | None = None,
     sample_weight: ArrayLike | None = None,
-    replace_undefined_by: float = math.nan,
-) -> float:
-    """Agreement between two raters beyond chance: 1 is complete, 0 is none.
+    labels: ArrayLike | None = None,
+    samplewise: bool = False,
+) -> np.ndarray:
+    """A 2 x 2 confusion matrix for each class, set against the rest.
 
     Parameters
     ----------
-    y1 : array-like of shape (n_rows,)
-        The labels that one rater gave.
-    y2 : array-like of shape (n_rows,)
-        Those that the other gave.
-    labels : array-like, optional
-        The classes, in order. A row with any other label is left out. By default, the categories of
-        an ordered categorical column, or else all that occur, sorted.
-    weights : {None, "linear", "quadratic"}
-        How a disagreement grows with the gap between the two classes' positions.
-    replace_undefined_by : float
-        The result, with a warning, when chance alone would give complete agreement.
+    samplewise : bool
+        Give a matrix for each row of multi-label targets instead.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, 2, 2)
+        Each is [[tn, fp], [fn, tp]]: int64, or float64 with weights.
 
     Examples
     --------
-    >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
-    0.5
+    >>> multilabel_confusion_matrix([[1, 0], [1, 1]], [[1, 1], [0, 1]]).tolist()
+    [[[0, 0], [1, 1]], [[0, 1], [0, 1]]]
     """
-    check_option("weights", weights, _KAPPA_WEIGHTS)
-    if replace_undefined_by == replace_undefined_by:  # NaN is allowed
-        check_number("replace_undefined_by", replace_undefined_by, -1, 1)
-    classes, first, second, pair_weights = _rated_pairs(y1, y2, sample_weight)
-    check_total_weight(total(pair_weights))
-    is_plain = type(y1) is type(y2) is np.ndarray and classes.dtype.kind in "biuf"
-    if labels is None and weights is not None and not is_plain:
-        labels = _scale_of(y1, y2, classes)
-    n_classes = len(classes)
-    if labels is not None:
-        places, n_classes = places_among(labels, classes)
-        places = np.where(places < n_classes, places, -1).astype(np.intp)
-        first, second = places[first], places[second]
-        if first.max() < 0:
-            raise ValueError("At least one label in `labels` must be present in `y1`, with some weight.")
-    score = kappa(first, second, pair_weights, n_classes, _KAPPA_WEIGHTS.index(weights))
-    if math.isnan(score):
-        warn_undefined(
-            "`y1`, `y2` and `labels` have at most one label in common. `cohen_kappa_score` is undefined "
-            f"and set to `replace_undefined_by`, which is {replace_undefined_by}."
-        )
-        return replace_undefined_by
-    return score
-
-
-def _scale_of(y1: Any, y2: Any, classes: np.ndarray) -> list | None:
-    """The grades in the order that the columns declare; None if they declare none."""
-    orders = sorted(filter(None, map(declared_order, (y1, y2))), key=len)
-    if not orders:
-        if len(classes) > 2 and family_of(classes) in ("string", "bytes"):
-            warn(f"The weights take the labels in alphabetical order: {listed(classes)}. {_ASK_FOR_ORDER}")
-        return None
-    scale, grades, shorter = orders[-1], set(orders[-1]), set(orders[0])
-    strays = [] if classes.dtype.kind in "Mm" else [c for c in classes.tolist() if c not in grades]
-    if strays or [grade for grade in scale if grade in shorter] != orders[0]:
-        raise ValueError(
-            f"The ordered categories {listed(scale)} do not fit {listed(strays or orders[0])}. "
-            + _ASK_FOR_ORDER
-        )
-    return scale
-
-
-def _rated_pairs(y1: Any, y2: Any, sample_weight: Any) -> tuple:
-    """The classes, and two class positions and a weight for each row, or for each cell of a small matrix."""
-    y1, y2 = plain_array(y1), plain_array(y2)
-    if counted := count_directly(y1, y2, sample_weight, LONGEST_DIRECT_SIDE):
-        classes, matrix = counted
-        first, second = matrix.nonzero()
-        return classes, first, second, matrix[first, second].astype(np.float64)
-    classes, first, second = encode_pair(y1, y2, ("y1", "y2"))
-    if not len(classes):
-        refuse_empty(("y1", "y2"))
-    weights = np.ones(len(first)) if sample_weight is None else as_weights(sample_weight, len(first))
-    return classes, first.astype(np.intp), second.astype(np.intp), weights
+    check_flag("samplewise", samplewise)
+    compared = compare(y_true, y_pred, sample_weight)
+    if not samplewise:
+        counts, size = compared.select(labels), compared.size()
+    elif isinstance(compared, Indicators):
+        counts, size = compared.by_row(labels)
+    else:
+        raise ValueError(NOT_MULTILABEL)
+    cells = np.empty((len(counts.tp), 4), np.int64 if sample_weight is None else np.float64)
+    fp = counts.predicted - counts.tp
+    cells[:, 0] = np.maximum(size - counts.support - fp, 0)  # weights may round below zero
+    cells[:, 1], cells[:, 2], cells[:, 3] = fp, counts.support - counts.tp, counts.tp
+    return cells.reshape(-1, 2, 2)

@@ -1,10 +1,11 @@
-"""The areas under ROC and precision-recall curves, for two classes or more."""
+"""The areas under ROC and precision-recall curves, for two classes, for more, or for multi-label targets."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,18 +18,49 @@ from cknn.exceptions import warn
 from cknn.metrics._checks import (
     Averaged,
     check_total_weight,
-    locate_labels,
+    column_names,
     locate_pos_label,
+    matched_by_name,
     refuse_lengths,
     warn_undefined,
 )
+from cknn.metrics._labels.indicators import as_booleans, is_multilabel
 from cknn.metrics._ranked.curves import NO_POSITIVES
-from cknn.metrics._ranked.inputs import NAMES, TrueLabels, ranking_of, zero_one_rows
+from cknn.metrics._ranked.inputs import ranking_of
 from cknn.metrics._ranked.ranking import Ranking
 from cknn.metrics._ranked.walk import average_precision, roc_area
+from cknn.metrics._truth import TrueLabels, zero_one_rows
 
 _AVERAGES = (None, "micro", "macro", "weighted", "samples")
 _SUM_TOLERANCE = 1e-5 + 1e-8  # np.allclose's, by which scikit-learn checks that probabilities sum to 1
+
+
+def auc(x: ArrayLike, y: ArrayLike) -> float:
+    """The area under a curve of straight pieces.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_points,)
+        Two or more positions, which never fall or never rise.
+    y : array-like of shape (n_points,)
+        The height at each.
+
+    Examples
+    --------
+    >>> auc([0, 0.5, 1], [0, 1, 1])
+    0.75
+    """
+    across, up = (as_float64(as_reals(values, name)) for name, values in (("x", x), ("y", y)))
+    if len(across) != len(up):
+        refuse_lengths(("x", "y"), len(across), len(up))
+    if len(across) < 2 or across.size != len(across) or up.size != len(up):
+        raise ValueError(f"auc needs two columns of 2 or more points, got {across.shape}, {up.shape}.")
+    widths, up = np.diff(across.ravel()), up.ravel()
+    is_falling = (widths < 0).any()
+    if is_falling and (widths > 0).any():
+        raise ValueError("x is neither increasing nor decreasing: sort the points by x first.")
+    widths *= up[1:] + up[:-1]
+    return float(widths.sum()) / (-2 if is_falling else 2)
 
 
 def average_precision_score(
@@ -44,9 +76,10 @@ def average_precision_score(
     Parameters
     ----------
     y_score : array-like of shape (n_rows,) or (n_rows, n_classes)
-        Scores of the positive class or, with more than two classes, of each class in sorted order.
+        Scores of the positive class, of each of more classes in sorted order, or of each label of a
+        multi-label `y_true`.
     average : {"macro", "weighted", "micro", "samples", None}
-        How to combine more than two classes, each set against the rest.
+        How to combine labels, or more than two classes, each set against the rest.
 
     Examples
     --------
@@ -56,6 +89,9 @@ def average_precision_score(
     check_option("average", average, _AVERAGES)
     is_positive = zero_one_rows(y_true, pos_label)
     if is_positive is None:
+        if is_multilabel(y_true):
+            _check_pos_label_is_one(pos_label, "multilabel-indicator y_true")
+            return _of_labels(_average_precision, y_true, y_score, average, sample_weight)
         truth = TrueLabels(y_true)
         if len(truth.classes) > 2:
             return _multiclass_average_precision(truth, y_score, average, pos_label, sample_weight)
@@ -78,11 +114,13 @@ def roc_auc_score(
     Parameters
     ----------
     y_score : array-like of shape (n_rows,) or (n_rows, n_classes)
-        Scores of the greater of two classes, or the probabilities of more classes in sorted order.
-    average : {"macro", "weighted", "micro", None}
-        How to combine more than two classes. "ovo" takes only the first two.
+        Scores of the greater of two classes, the probabilities of more classes in sorted order, or
+        scores of each label of a multi-label `y_true`.
+    average : {"macro", "weighted", "micro", "samples", None}
+        How to combine labels, or more than two classes. "ovo" takes only the first two, and
+        "samples" is for multi-label targets.
     max_fpr : float, optional
-        For two classes: stop at this false positive rate, and rescale so that chance still scores 0.5.
+        Stop at this false positive rate, and rescale so that chance still scores 0.5. Not for multi-class.
     multi_class : {"raise", "ovr", "ovo"}
         With more than two classes, set each against the rest ("ovr") or against each other ("ovo").
     labels : array-like, optional
@@ -99,24 +137,22 @@ def roc_auc_score(
         check_number("max_fpr", max_fpr, 0, 1)
         if max_fpr == 0:
             raise ValueError("Expected max_fpr in range (0, 1], got 0.")
+    limit = 1.0 if max_fpr is None else float(max_fpr)
     scores = as_reals(y_score, "y_score")
     is_positive = zero_one_rows(y_true, None) if scores.ndim == 1 else None
     if is_positive is None:
+        if is_multilabel(y_true):
+            return _of_labels(partial(_roc_area, max_fpr=limit), y_true, y_score, average, sample_weight)
         truth = TrueLabels(y_true)
         if len(truth.classes) > 2 or (scores.ndim == 2 and scores.shape[1] > 2):
-            if max_fpr not in (None, 1):
+            if limit != 1:
                 raise ValueError(
                     "Partial AUC computation not available in multiclass setting, 'max_fpr' must be set to "
                     f"`None`, received `max_fpr={max_fpr}` instead"
                 )
-            return _multiclass_roc_area(truth, scores, average, sample_weight, multi_class, labels)
+            return _multiclass_roc_area(truth, y_score, average, sample_weight, multi_class, labels)
         is_positive = truth.is_class(len(truth.classes) - 1)
-    ranking = ranking_of(is_positive, scores, sample_weight)
-    if max_fpr is None or max_fpr == 1:
-        return _roc_area(ranking)
-    limit = float(max_fpr)
-    by_chance = limit * limit / 2
-    return (1 + (_roc_area(ranking, None, limit) - by_chance) / (limit - by_chance)) / 2
+    return _roc_area(ranking_of(is_positive, scores, sample_weight), None, limit)
 
 
 def _average_precision(ranking: Ranking, label: Any = None) -> float:
@@ -134,28 +170,54 @@ def _roc_area(ranking: Ranking, label: Any = None, max_fpr: float = 1.0) -> floa
             f"no row is {lacking}.{_naming(label)}"
         )
         return math.nan
-    return roc_area(ranking, max_fpr)
+    if max_fpr == 1:
+        return roc_area(ranking)
+    by_chance = max_fpr * max_fpr / 2
+    return (1 + (roc_area(ranking, max_fpr) - by_chance) / (max_fpr - by_chance)) / 2
 
 
 def _naming(label: Any) -> str:
     return "" if label is None else f" The positive class is {quoted(label)}."
 
 
+def _check_pos_label_is_one(pos_label: Any, targets: str) -> None:
+    if pos_label != 1:
+        raise ValueError(f"Parameter pos_label is fixed to 1 for {targets}. Do not set pos_label.")
+
+
+def _of_labels(area_of: Callable, y_true: Any, y_score: Any, average: str | None, sample_weight: Any) -> Any:
+    is_true = as_booleans(y_true, "y_true")
+    scores = as_reals(matched_by_name(y_score, column_names(y_true)), "y_score")
+    if scores.shape != is_true.shape or not len(scores):
+        raise ValueError(f"y_true and y_score need one shape, got {is_true.shape}, {scores.shape}.")
+    check_finite(scores, "y_score")
+    weights = as_weights(sample_weight, len(scores))
+    if average != "samples":
+        return _each_against_rest(area_of, np.arange(scores.shape[1]), is_true.T, scores, average, weights)
+    weights = np.ones(len(scores)) if weights is None else weights
+    check_total_weight(weights.sum())
+    rows = np.flatnonzero(weights)
+    return float(
+        np.average([area_of(ranking_of(is_true[row], scores[row])) for row in rows], 0, weights[rows])
+    )
+
+
 def _multiclass_average_precision(
     truth: TrueLabels, y_score: Any, average: str | None, pos_label: Any, sample_weight: Any
 ) -> Any:
-    if pos_label != 1:
+    _check_pos_label_is_one(pos_label, f"multiclass y_true, and the labels are {listed(truth.classes)}")
+    scores = as_reals(matched_by_name(y_score, truth.classes.tolist()), "y_score")
+    if scores.shape != (len(truth.numbers), len(truth.classes)):
         raise ValueError(
-            "Parameter pos_label is fixed to 1 for multiclass y_true. "
-            f"Do not set pos_label or set pos_label to 1. The labels are {listed(truth.classes)}."
+            "`y_score` needs to be of shape `(n_samples, n_classes)`, since `y_true` contains multiple "
+            f"classes. Got `y_score.shape={scores.shape}` for {len(truth.numbers)} rows, and the labels are "
+            f"{listed(truth.classes)}. If y_true lacks a class, give it as one-hot rows."
         )
-    codes = truth.codes()
-    scores = _score_table(y_score, len(codes), truth.classes)
-    if scores.shape[1] != len(truth.classes):
-        raise ValueError(_shape_message(scores, truth.classes))
-    weights = as_weights(sample_weight, len(codes))
+    check_finite(scores, "y_score")
+    codes, weights = truth.class_of_number.take(truth.numbers), as_weights(sample_weight, len(scores))
     if average != "samples":
-        return _each_against_rest(_average_precision, truth.classes, codes, scores, average, weights)
+        is_class = codes == np.arange(len(truth.classes))[:, None]
+        return _each_against_rest(_average_precision, truth.classes, is_class, scores, average, weights)
     own_scores = np.take_along_axis(scores, codes[:, None], axis=1)
     if weights is not None:
         check_total_weight(weights.sum())
@@ -170,8 +232,14 @@ def _multiclass_roc_area(
             "multi_class must be in ('ovo', 'ovr') for more than two classes. "
             f"The labels are {listed(truth.classes)}."
         )
-    codes = truth.codes()
-    scores = _score_table(y_score, len(codes), truth.classes)
+    averages = ("macro", "weighted", None) if multi_class == "ovo" else ("micro", "macro", "weighted", None)
+    if average not in averages:
+        raise ValueError(f"average must be one of {averages} for multiclass problems")
+    if average is None and multi_class == "ovo":
+        raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
+    scores, classes, columns = truth.match(y_score, labels, "y_score")
+    codes = columns.take(truth.numbers)
+    check_finite(scores, "y_score")
     rounding = 4 * float(np.finfo(scores.dtype).eps) if scores.dtype.kind == "f" else 0
     is_off = abs(as_float64(scores) @ np.ones(scores.shape[1]) - 1) > max(_SUM_TOLERANCE, rounding)
     if is_off.any():
@@ -179,25 +247,9 @@ def _multiclass_roc_area(
             "Target scores need to be probabilities for multiclass roc_auc, i.e. they should sum up to 1.0 "
             f"over classes, but row {is_off.argmax()} of y_score does not."
         )
-    averages = ("macro", "weighted", None) if multi_class == "ovo" else ("micro", "macro", "weighted", None)
-    if average not in averages:
-        raise ValueError(f"average must be one of {averages} for multiclass problems")
-    if average is None and multi_class == "ovo":
-        raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
-    classes = truth.classes
-    if labels is not None:
-        classes, columns = _columns_of_classes(classes, labels, scores.shape[1])
-        codes = columns[codes]
-    elif len(classes) != scores.shape[1]:
-        raise ValueError(
-            "Number of classes in y_true not equal to the number of columns in 'y_score': y_true holds "
-            f"{listed(classes)}, for {scores.shape[1]} columns. "
-            "Pass labels= with the class of each column, such as the model's classes_."
-        )
     if multi_class == "ovr":
-        return _each_against_rest(
-            _roc_area, classes, codes, scores, average, as_weights(sample_weight, len(codes))
-        )
+        is_class, weights = codes == np.arange(len(classes))[:, None], as_weights(sample_weight, len(codes))
+        return _each_against_rest(_roc_area, classes, is_class, scores, average, weights)
     if sample_weight is not None:
         raise ValueError(
             "sample_weight is not supported for multiclass one-vs-one ROC AUC, "
@@ -206,61 +258,25 @@ def _multiclass_roc_area(
     return _each_against_each(codes, scores, average)
 
 
-def _score_table(y_score: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
-    scores = as_reals(y_score, "y_score")
-    if scores.ndim != 2:
-        raise ValueError(_shape_message(scores, classes))
-    if len(scores) != n_rows:
-        refuse_lengths(NAMES, n_rows, len(scores))
-    check_finite(scores, "y_score")
-    return scores
-
-
-def _shape_message(scores: np.ndarray, classes: np.ndarray) -> str:
-    return (
-        "`y_score` needs to be of shape `(n_samples, n_classes)`, since `y_true` contains multiple classes. "
-        f"Got `y_score.shape={scores.shape}`, and the labels are {listed(classes)}."
-    )
-
-
-def _columns_of_classes(classes: np.ndarray, labels: Any, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    labels, positions = locate_labels(labels, classes)
-    if (labels[1:] < labels[:-1]).any():
-        raise ValueError("Parameter 'labels' must be ordered")
-    if len(labels) != n_columns:
-        raise ValueError(
-            f"Number of given labels, {len(labels)}, "
-            f"not equal to the number of columns in 'y_score', {n_columns}"
-        )
-    columns = np.flatnonzero(positions >= 0)
-    if len(columns) < len(classes):
-        strays = np.delete(classes, positions[columns])
-        raise ValueError(f"'y_true' contains labels not in parameter 'labels': {listed(strays)}.")
-    return labels, columns
-
-
 def _each_against_rest(
-    area_of: Callable[..., float],
+    area_of: Callable,
     classes: np.ndarray,
-    codes: np.ndarray,
+    is_class: np.ndarray,
     scores: np.ndarray,
-    average: str | None,
-    weights: np.ndarray | None,
+    average: Any,
+    weights: Any,
 ) -> Any:
-    n_classes = scores.shape[1]
+    """`is_class` has a line for each class, and `scores` a column."""
     if average == "micro":
-        is_positive = codes[:, None] == np.arange(n_classes)
-        cell_weights = None if weights is None else weights.repeat(n_classes)
-        return area_of(ranking_of(is_positive.ravel(), scores.ravel(), cell_weights))
-    areas = np.empty(n_classes)
-    support = np.empty(n_classes)
-    for column in range(n_classes):
-        ranking = ranking_of(codes == column, scores[:, column], weights)
-        areas[column] = area_of(ranking, classes[column])
-        support[column] = ranking.positives
+        cell_weights = None if weights is None else weights.repeat(len(classes))
+        return area_of(ranking_of(is_class.T.ravel(), scores.ravel(), cell_weights))
+    areas, support = np.empty((2, len(classes)))
+    for column, label in enumerate(classes):
+        ranking = ranking_of(np.ascontiguousarray(is_class[column]), scores[:, column], weights)
+        areas[column], support[column] = area_of(ranking, label), ranking.positives
     if average == "weighted":
-        return float(np.where(support > 0, areas, 0) @ support / support.sum())
-    return areas if average is None else float(areas.sum() / n_classes)
+        return float(np.where(support > 0, areas, 0) @ support / (support.sum() or 1))
+    return areas if average is None else float(areas.mean())
 
 
 def _each_against_each(codes: np.ndarray, scores: np.ndarray, average: str | None) -> float:

@@ -1,67 +1,18 @@
-"""From labels and one score a row to a checked `Ranking`."""
+"""From the positive rows and one score a row to a checked `Ranking`."""
 
 from typing import Any
 
 import numpy as np
 
 from cknn._inputs._checks import is_float64_vector
-from cknn._inputs.labels import listed, number_labels, plain_array, warn_of_lookalikes
 from cknn._inputs.vectors import as_float64, as_reals, as_unchecked_weights, as_weights, check_finite
-from cknn.metrics._checks import check_total_weight, locate_pos_label, refuse_empty, refuse_lengths
-from cknn.metrics._labels.pair_counts import as_zero_one
+from cknn.metrics._checks import check_total_weight, refuse_lengths
 from cknn.metrics._ranked.ranking import Ranking
-
-NAMES = ("y_true", "y_score")
-_IMPLY_POSITIVE_ONE = ([0, 1], [-1, 1], [0], [1], [-1])
+from cknn.metrics._truth import NAMES
 
 # What turns a ranking's float64 thresholds back into the scores as they came: None if those were float64,
 # their dtype if they were widened, or their distinct values if ranks stood in for them.
 ScoreForm = np.dtype | np.ndarray | None
-
-
-class TrueLabels:
-    """The true labels, ready to be split into one class and the rest."""
-
-    def __init__(self, y_true: Any) -> None:
-        self.classes, self._numbers, self._class_of_number = number_labels(y_true, "y_true")
-        if not len(self.classes):
-            refuse_empty(NAMES)
-        warn_of_lookalikes(self.classes, "y_true")
-
-    def codes(self) -> np.ndarray:
-        return self._class_of_number[self._numbers]
-
-    def is_class(self, position: int) -> np.ndarray:
-        """Which rows have the class at this position; none if it is -1."""
-        return self._numbers == (self._class_of_number.tolist().index(position) if position >= 0 else -1)
-
-
-def positive_rows(y_true: Any, pos_label: Any) -> np.ndarray:
-    """Which rows are positive. Without a `pos_label`, labels must be 0 and 1, or -1 and 1."""
-    is_positive = zero_one_rows(y_true, pos_label)
-    if is_positive is not None:
-        return is_positive
-    truth = TrueLabels(y_true)
-    if pos_label is None:
-        if len(truth.classes) > 2:
-            raise ValueError(
-                "multiclass format is not supported: give pos_label to set one class against the rest. "
-                f"The labels are {listed(truth.classes)}."
-            )
-        if truth.classes.tolist() not in _IMPLY_POSITIVE_ONE:
-            raise ValueError(
-                f"y_true takes value in {{{listed(truth.classes)}}} and pos_label is not "
-                "specified: either make y_true take value in {0, 1} or {-1, 1} or pass pos_label explicitly."
-            )
-        pos_label = 1
-    return truth.is_class(locate_pos_label(pos_label, truth.classes))
-
-
-def zero_one_rows(y_true: Any, pos_label: Any) -> np.ndarray | None:
-    """`positive_rows` for the usual case, an array of 0 and 1 where 1 is positive; otherwise None."""
-    if pos_label is None or (isinstance(pos_label, int) and pos_label == 1):
-        return as_zero_one(y_true if type(y_true) is np.ndarray else plain_array(y_true))
-    return None
 
 
 def rank(is_positive: np.ndarray, y_score: Any, sample_weight: Any) -> tuple[Ranking, ScoreForm]:

@@ -14,13 +14,14 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from cknn._inputs._arrays cimport new_vector
-from cknn.metrics._prefetch cimport prefetch
+from cknn.metrics._hints cimport prefetch
 from cknn.metrics._ranked.keys cimport PlainRow, WeightedRow, bits_of, key_of, order_of, row_t, scores_differ
 from cknn.metrics._ranked.radix_sort cimport WIDEST_DIGIT, bit_length, sort_rows
 
 import numpy as np
 
-from cknn._threads import run, usable_cores
+from cknn._machine import usable_cores
+from cknn._threads import run
 
 cnp.import_array()
 

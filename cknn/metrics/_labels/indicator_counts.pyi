@@ -1,0 +1,9 @@
+import numpy as np
+
+_Entries = tuple[np.ndarray, np.ndarray]
+
+def entries_of(cells: np.ndarray, n_labels: int) -> _Entries: ...
+def count_entries(
+    truth: _Entries, prediction: _Entries, n_labels: int, weights: np.ndarray | None, by_row: bool
+) -> np.ndarray | None: ...
+def pool_rows(margins: np.ndarray, weights: np.ndarray | None) -> np.ndarray: ...

@@ -1,0 +1,1 @@
+"""Scores that judge each row by its own probabilities, and need no sort."""
