@@ -28,6 +28,9 @@ FEWEST_EXPECTED_QUERIES = 1000
 def build_segment(builder: Builder, table: Table) -> Segment:
     if builder.metric.inspect:
         builder.metric.inspect(table)
+    if builder.metric.calibrate:
+        metric = builder.metric.calibrated(builder.metric.calibrate(table))
+        builder = Builder(metric, builder.threads, builder.settings)
     survey = Survey(builder, table)
     structure = _choose(survey, builder.settings.algorithm)
     segment = structure.build(survey)

@@ -28,6 +28,7 @@ cdef struct Coordinates:
     # A query as a distance reads it.
     double* values
     double* point
+    double size  # left by `to_query_point` for `to_query_radius`
 
 
 cdef struct Candidates:
@@ -56,10 +57,12 @@ cdef struct Distance:
     ) noexcept nogil
     PairFunction callback
     void* data
+    const double* parameters  # the formula's own
     # An optional short cut to the same numbers, which may decline by returning False.
     bint (*exact_many)(const Distance*, const Coordinates* query, const Candidates*) noexcept nogil
 
-    # How filters may bound it. A map gives points of length 1 at most, to within `point_error`.
+    # How filters may bound it. A map gives points of length 1 at most, to within `point_error`, unless
+    # `to_query_radius` allows for rounding longer ones.
     Norm norm
     double p
     const double* weights  # NULL when unweighted
@@ -71,6 +74,13 @@ cdef struct Distance:
     void (*to_point)(const Distance*, const double* row, double* point) noexcept nogil
     # No two points are further apart than this, if their rows are within the given distance. NULL: the same.
     double (*to_radius)(const Distance*, double distance) noexcept nogil
+    # Optionally, queries have a map of their own, and a radius that depends on the query.
+    void (*to_query_point)(const Distance*, Coordinates* query) noexcept nogil
+    double (*to_query_radius)(const Distance*, const Coordinates* query, double distance) noexcept nogil
+    const double* calibration  # what fits the filters to one segment's rows, or NULL
+    const void* panel_formula  # for a distance with no norm: see float_scan/formula.pxd
+    # Its formula for rows of 0 and 1, from how many columns are set in which of the two.
+    double (*of_counts)(double both, double only_query, double only_row, double neither) noexcept nogil
 
 
 cdef inline bint is_mapped(const Distance* distance) noexcept nogil:
@@ -79,6 +89,13 @@ cdef inline bint is_mapped(const Distance* distance) noexcept nogil:
 
 cdef inline double radius_of(const Distance* distance, double length) noexcept nogil:
     return length if distance.to_radius == NULL else distance.to_radius(distance, length)
+
+
+cdef inline void map_query(const Distance* distance, Coordinates* query) noexcept nogil:
+    if distance.to_query_point != NULL:
+        distance.to_query_point(distance, query)
+    elif is_mapped(distance):
+        distance.to_point(distance, query.values, query.point)
 
 
 cdef inline bint is_allowed(const Distance* distance, const double* row) noexcept nogil:

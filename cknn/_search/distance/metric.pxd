@@ -6,6 +6,8 @@ cdef class Metric:
     cdef readonly str level, out_of_range
     cdef readonly bint monotone, float32_points, reads_row_numbers
     cdef readonly object name, params, weights, scales, largest_sizes, block, inspect
+    cdef readonly object parameters, calibrate, calibration
+    cdef tuple arguments
     cdef public object feature_names  # for messages
 
     cdef weigh(self, weights)

@@ -25,6 +25,11 @@ class Metric:
     is_mapped: bool
     point_width: int
     float32_points: bool
+    parameters: np.ndarray | None
+    calibrate: Callable[[Any], np.ndarray] | None
+    calibration: np.ndarray | None
+    has_panel_formula: bool
+    counts_bits: bool
     def __init__(
         self,
         name: object,
@@ -48,5 +53,10 @@ class Metric:
         point_width: int | None = None,
         point_error: float = 0,
         float32_points: bool = False,
+        parameters: ArrayLike | None = None,
+        calibrate: Callable[[Any], np.ndarray] | None = None,
+        calibration: ArrayLike | None = None,
+        lane_bits: int = 64,
     ) -> None: ...
+    def calibrated(self, calibration: np.ndarray) -> Metric: ...
     def radii_of(self, distances: np.ndarray) -> np.ndarray: ...

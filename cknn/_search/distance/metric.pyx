@@ -31,7 +31,13 @@ cdef class Metric:
     It is measured by one of three: `formula`, a compiled module and its function that fills in a
     `Distance`; `callback`, the address of a user's C function; or `block`, a Python function of two blocks
     of rows. `out_of_range` words the refusal of a value, and `inspect` is shown each table, to warn.
+
+    `parameters` are numbers for the formula. `calibrate` gives more of them for a table that is about to
+    become a segment, and which may yet be refused. Those fit the filters to it, and change no distance.
     """
+
+    def __cinit__(self, *arguments, **options):
+        self.arguments = arguments, options
 
     def __init__(
         self, name, Py_ssize_t n_features, params=None, *,
@@ -40,6 +46,7 @@ cdef class Metric:
         inspect=None,
         norm=None, double p=2, weights=None, bint monotone=False,
         point_width=None, double point_error=0, bint float32_points=False,
+        parameters=None, calibrate=None, calibration=None, int lane_bits=64,
     ):
         self.level = current_level()
         self.name = name
@@ -66,8 +73,22 @@ cdef class Metric:
             self.distance.largest_sizes = <const double*>cnp.PyArray_DATA(self.largest_sizes)
         if weights is not None:
             self.weigh(np.array(weights, np.float64))
+        self.calibrate = calibrate
+        if parameters is not None:
+            self.parameters = np.ascontiguousarray(parameters, np.float64)
+            self.distance.parameters = <const double*>cnp.PyArray_DATA(self.parameters)
+        if calibration is not None:
+            self.calibration = np.ascontiguousarray(calibration, np.float64)
+            self.distance.calibration = <const double*>cnp.PyArray_DATA(self.calibration)
         if formula is not None:
-            getattr(kernel(self.level, formula[0], 64), formula[1])(<size_t>&self.distance)
+            getattr(kernel(self.level, formula[0], lane_bits), formula[1])(<size_t>&self.distance)
+
+    def calibrated(self, calibration):
+        """The same distance, for the one segment whose rows `calibrate` gave these numbers for."""
+        arguments, options = self.arguments
+        cdef Metric twin = Metric(*arguments, **{**options, "calibration": calibration})
+        twin.feature_names = self.feature_names
+        return twin
 
     cdef weigh(self, weights):
         if self.distance.p == INFINITY:
@@ -105,6 +126,14 @@ cdef class Metric:
     @property
     def is_mapped(self):
         return is_mapped(&self.distance)
+
+    @property
+    def has_panel_formula(self):
+        return self.distance.panel_formula != NULL
+
+    @property
+    def counts_bits(self):
+        return self.distance.of_counts != NULL
 
     @property
     def has_callback(self):

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
-from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, prefetch
+from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, map_query, prefetch
 from cknn._search.distance.metric cimport Metric
 from cknn._search.plain_scan.segment cimport measure_all
 from cknn._search.query.lists cimport NeighbourLists
@@ -53,6 +53,7 @@ cdef class Searcher:
     cdef readonly Py_ssize_t n_rows
     cdef SegmentView* views
     cdef Search* searches
+    cdef const Distance** distances  # each segment's, as it was calibrated
     cdef SortKernels sorting
     cdef Py_ssize_t n_segments, block_size, inline_queries
 
@@ -64,16 +65,20 @@ cdef class Searcher:
         kernel(self.metric.level, "results.sort_simd", 64).install(<size_t>&self.sorting)
         kernel(self.metric.level, "results.short_sort_simd", 32).install(<size_t>&self.sorting)
         self.n_segments = len(segments)
-        self.views = <SegmentView*>PyMem_RawMalloc(self.n_segments * (sizeof(SegmentView) + sizeof(Search)))
+        self.views = <SegmentView*>PyMem_RawMalloc(
+            self.n_segments * (sizeof(SegmentView) + sizeof(Search) + sizeof(Distance*))
+        )
         if self.views == NULL:
             out_of_memory()
         self.searches = <Search*>(self.views + self.n_segments)
+        self.distances = <const Distance**>(self.searches + self.n_segments)
         self.inline_queries = 0 if self.metric.inspect else segment.inline_queries
         for number, segment in enumerate(segments):
             self.inline_queries = min(self.inline_queries, segment.inline_queries)
             self.views[number] = segment.view
             self.views[number].first_row = self.n_rows
             self.searches[number] = segment.search
+            self.distances[number] = &segment.metric.distance
             self.n_rows += segment.view.rows.n_rows
             self.block_size = max(self.block_size, segment.block_size)
 
@@ -231,8 +236,7 @@ cdef class Chunk(Scratch):
             number = query.number = self.first_number + self.place_of(start + item)
             copy_row(&self.matrix, number - self.first_number, query.at.values)
             allowed &= is_allowed(distance, query.at.values)
-            if is_mapped(distance):
-                distance.to_point(distance, query.at.values, query.at.point)
+            map_query(distance, &query.at)
             reset(
                 &query.nearest, INFINITY if self.radius == NULL else self.radius[number * self.has_own_radii]
             )
@@ -248,8 +252,13 @@ cdef class Chunk(Scratch):
 
     cdef int search_block(self, Py_ssize_t start, Py_ssize_t most) except -1 nogil:
         cdef Py_ssize_t number, item
+        self.workspace.distance = self.searcher.distances[0]
         self.load_block(start, most)
         for number in range(self.searcher.n_segments):
+            if self.workspace.distance != self.searcher.distances[number]:
+                self.workspace.distance = self.searcher.distances[number]
+                for item in range(self.size):
+                    map_query(self.workspace.distance, &self.queries[item].at)
             for item in range(self.size):
                 self.pointers[item] = self.queries + item
             self.searcher.searches[number](

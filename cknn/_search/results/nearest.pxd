@@ -87,6 +87,11 @@ cdef inline bint is_too_far(const Nearest* nearest, double distance, Py_ssize_t 
     return is_after(distance, row, nearest.ceiling_distance, nearest.ceiling_row)
 
 
+cdef inline bint is_paging(const Nearest* nearest) noexcept nogil:
+    """A distance may be negative, but is never minus infinity."""
+    return nearest.filter.floor_distance > -INFINITY
+
+
 cdef inline bint is_excluded(const Nearest* nearest, Py_ssize_t row) noexcept nogil:
     return nearest.filter.excluded != NULL and nearest.filter.excluded[row]
 
@@ -119,9 +124,7 @@ cdef inline int offer_many(
     if nearest.size + count > nearest.capacity:
         make_room(workspace, nearest)
     cdef Nearest limits = nearest[0]
-    cdef bint is_choosy = (
-        limits.filter.excluded or limits.filter.floor_distance >= 0 or limits.ceiling_distance < INFINITY
-    )
+    cdef bint is_choosy = limits.filter.excluded or is_paging(&limits) or limits.ceiling_distance < INFINITY
     cdef Py_ssize_t item, row, size = limits.size
     cdef double distance
     cdef bint wanted

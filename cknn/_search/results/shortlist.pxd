@@ -11,7 +11,9 @@ from libc.math cimport INFINITY, exp2, log2, pow, sqrt
 
 from cknn._search.distance.distance cimport POWERS, SQUARES, Distance, Norm, radius_of
 from cknn._search.results.kth_value cimport covering_value
-from cknn._search.results.nearest cimport KEEP_ALL, VERIFY_BATCH, Nearest, Query, is_excluded, refresh, settle
+from cknn._search.results.nearest cimport (
+    KEEP_ALL, VERIFY_BATCH, Nearest, Query, is_excluded, is_paging, refresh, settle,
+)
 from cknn._search.results.verify cimport forget, verify
 from cknn._search.simd.simd cimport (
     LANES, REAL_MAX, count_bits, first_lanes, lane_int, real, v_at_most, v_compress, v_load, v_numbers,
@@ -48,6 +50,8 @@ cdef struct Shortlist:
 
 cdef inline double true_radius(const Distance* distance, const Query* query) noexcept nogil:
     """How far from the query's point a row's can lie if the row is still wanted."""
+    if distance.to_query_radius != NULL:
+        return distance.to_query_radius(distance, &query.at, query.nearest.ceiling_distance)
     return radius_of(distance, query.nearest.ceiling_distance)
 
 
@@ -94,7 +98,7 @@ cdef inline void begin(
     shortlist.n_verified = 0
     shortlist.guess = INFINITY
     shortlist.wanted = 0
-    if guessing and query.nearest.k != KEEP_ALL and query.nearest.filter.floor_distance < 0:
+    if guessing and query.nearest.k != KEEP_ALL and not is_paging(&query.nearest):
         shortlist.wanted = query.nearest.k + (query.nearest.filter.skipped_row >= 0)
     shortlist.review_at = min(shortlist.wanted if shortlist.wanted else VERIFY_BATCH, shortlist.capacity)
     update_limit(distance, shortlist)
@@ -153,7 +157,7 @@ cdef inline int verify_all(
 ) except -1 nogil:
     cdef Py_ssize_t positions[VERIFY_BATCH]
     cdef const Nearest* nearest = &shortlist.query.nearest
-    cdef bint is_paging = nearest.filter.floor_distance >= 0
+    cdef bint is_page = is_paging(nearest)
     cdef Py_ssize_t item, count, stop, done = 0
     while done < shortlist.size:
         stop = min(shortlist.size, done + VERIFY_BATCH)
@@ -161,7 +165,7 @@ cdef inline int verify_all(
         for item in range(done, stop):
             positions[count] = shortlist.positions[item]
             # On a page of ties, the row number alone rules most rows out.
-            count += not is_paging or nearest.filter.floor_row < row_at(
+            count += not is_page or nearest.filter.floor_row < row_at(
                 segment, positions[count]
             ) <= nearest.ceiling_row
         verify(workspace, segment, shortlist.query, positions, count)
