@@ -1,6 +1,6 @@
 """The features beyond a plain search. Each case takes a seed, checks its answers and yields results."""
 
-from benchmarks.features import distances, growth, latency, votes
+from benchmarks.features import distances, frames, growth, latency, votes
 
 # Each case, the modules that it needs, and whether it belongs to a quick run.
 CASES = [
@@ -13,6 +13,7 @@ CASES = [
     (distances.haversine, ["sklearn"], True),
     (latency.import_time, [], True),
     (latency.one_row, ["sklearn", "pykdtree", "pandas", "polars"], True),
+    (frames.frames, ["pandas", "polars", "pyarrow"], False),
     (growth.partial_fit, [], True),
     (growth.dask, ["distributed", "psutil"], False),
 ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,13 +17,19 @@ _PLAIN_TYPES = {float, int, bool, str}
 
 
 class LazyTable:
-    """A table whose rows become numbers only when they are sliced out."""
+    """A table whose rows become numbers only when they are sliced out.
+
+    If each slice has a high fixed cost, `slab_rows` is how many rows a fit should take at once.
+    """
 
     ndim = 2
 
-    def __init__(self, shape: tuple[int, int], dtype: type, read: Callable[[int, int], np.ndarray]) -> None:
+    def __init__(
+        self, shape: tuple[int, int], dtype: Any, read: Callable[[int, int], np.ndarray], slab_rows: int = 0
+    ) -> None:
         self.shape = shape
         self.dtype: np.dtype = np.dtype(dtype)
+        self.slab_rows = slab_rows
         self._read = read
 
     def __len__(self) -> int:
@@ -67,6 +72,16 @@ def place_in(
     return place_of(first_row + row, column, labels)
 
 
+def plain_numbers(cells: np.ndarray) -> np.ndarray | None:
+    """An array of Python's own numbers, or of their text, as floats. None for any other."""
+    if cells.dtype.kind != "O" or not _PLAIN_TYPES.issuperset(map(type, cells.flat)):
+        return None
+    try:
+        return cells.astype(np.float64)
+    except (OverflowError, ValueError):
+        return None
+
+
 def as_numbers(
     cells: np.ndarray, name: str, labels: Sequence[object] | None = None, first_row: int = 0
 ) -> np.ndarray:
@@ -81,9 +96,8 @@ def as_numbers(
         return cells
     if cells.dtype.kind in "UST":
         cells = cells.astype(object)
-    if cells.dtype.kind == "O" and set(map(type, cells.flat)) <= _PLAIN_TYPES:
-        with contextlib.suppress(OverflowError, ValueError):  # The loop below finds the cell.
-            return cells.astype(np.float64)
+    if (numbers := plain_numbers(cells)) is not None:
+        return numbers
     numbers = np.empty(cells.size)
     for position, cell in enumerate(cells.flat):
         try:

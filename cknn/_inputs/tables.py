@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from cknn._float_mode import StandardFloats
 from cknn._inputs.cells import MOST_CELLS_AT_ONCE, REAL_KINDS, LazyTable, as_numbers, convert_or_defer
-from cknn._inputs.names import FeatureNames, as_feature_names
+from cknn._inputs.names import FeatureNames
 
 Table = np.ndarray | LazyTable
+
+# For each class of frame met so far, as telling what X is takes longer than a one-row query.
+_frame_readers: dict[type, Callable[[Any, str], tuple[Table, FeatureNames]]] = {}
 
 
 def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
@@ -23,7 +26,12 @@ def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS:
         return X, None
     with StandardFloats():
-        return _converted(X, name)
+        if type(X) not in _frame_readers:
+            return _converted(X, name)
+        table, names = _frame_readers[type(X)](X, name)
+    if 0 in table.shape:
+        _check_shape(table.shape, name)
+    return table, names
 
 
 def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
@@ -32,12 +40,9 @@ def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
     if hasattr(X, "columns"):
         import cknn._inputs.frames as frames
 
-        if frames.is_frame(X):
-            labels = frames.column_labels(X)
-            _check_shape((len(X), len(labels)), name)
-            return frames.read_frame(X, labels, name), as_feature_names(labels, name)
-        if type(X).__name__ == "RecordBatch":
-            return _converted(frames.from_batch(X), name)
+        if reader := frames.reader_for(X):
+            _frame_readers[type(X)] = reader
+            return as_table(X, name)
     if hasattr(type(X), "nnz"):
         raise TypeError(
             f"Sparse input is not supported. Make {name} dense first, as with {name}.toarray(). "

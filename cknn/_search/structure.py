@@ -7,7 +7,7 @@ import numpy as np
 
 from cknn._search.segment import Segment
 from cknn._search.storage.store import Builder
-from cknn._search.storage.table import Table, sample_rows
+from cknn._search.storage.table import Table, at_hand, sample_rows
 
 Finding = TypeVar("Finding")
 
@@ -29,7 +29,7 @@ class Survey:
     def __init__(self, builder: Builder, table: Table) -> None:
         self.builder = builder
         self.metric = builder.metric
-        self.table = table
+        self.table = table = at_hand(table)
         self.n_rows, self.width = table.shape
         self.k = min(builder.settings.n_neighbors, self.n_rows)
         self.sample = sample_rows(table, min(max(self.n_rows // 64, 65), 268))

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
+import cknn
 from cknn._inputs.cells import LazyTable
 from cknn._inputs.names import check_columns
 from cknn._inputs.tables import as_table
@@ -24,9 +25,10 @@ def numbers_of(X):
     return values
 
 
-@pytest.fixture(params=[1, 20, 70_000], ids=["few rows", "small", "large"])
-def repeats(request):
+@pytest.fixture(params=[1, 600, 70_000], ids=["few rows", "small", "large"])
+def repeats(request, monkeypatch):
     """Each size is read in a different way."""
+    monkeypatch.setattr("cknn._inputs.frames._UNSLICED_CELLS", 1 << 18)
     return request.param
 
 
@@ -183,6 +185,26 @@ def test_a_large_frame_is_converted_a_slice_at_a_time(library):
     assert isinstance(table, LazyTable)
     assert_array_equal(part, [[999_998, 499_999, 1], [999_999, 499_999.5, 0]])
     assert peak < rows.nbytes / 4
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+@pytest.mark.parametrize("slab_rows", [70, 10_000], ids=["several slabs", "one slab"])
+def test_a_wide_frame_is_fitted_as_its_array_is(library, algorithm, slab_rows, monkeypatch):
+    monkeypatch.setattr("cknn._inputs.frames._UNSLICED_CELLS", 1000)
+    monkeypatch.setattr("cknn._inputs.frames._ROWS_A_SLAB", slab_rows)
+    X = np.random.default_rng(0).integers(2, size=(500, 150)).astype(float)
+    X[-1, 0] = 0.1  # Only the last slab shows that bytes will not do.
+    columns = {f"x{n}": X[:, n].astype([float, bool, int][n % 3]) for n in range(150)}
+    frame = pytest.importorskip(library).DataFrame(columns)
+    found = cknn.NearestNeighbors(algorithm=algorithm).fit(frame).kneighbors(frame)
+    assert_array_equal(found, cknn.NearestNeighbors().fit(X).kneighbors(X))
+
+
+def test_each_frame_has_its_own_names():
+    pd = pytest.importorskip("pandas")
+    for names in ("abc", "abc", "acb", "abd"):
+        assert as_table(pd.DataFrame(CLEAN, columns=list(names)))[1] == tuple(names)
 
 
 def test_column_labels_are_kept_as_names(repeats):

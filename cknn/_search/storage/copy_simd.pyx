@@ -15,6 +15,8 @@ ctypedef fused given:
 cdef enum:
     # Rows go into columns this many at a time, so that they are still cached for the next column.
     TRANSPOSED_ROWS = 256
+    # And columns, as a frame holds them, go into rows this many at a time.
+    TRANSPOSED_COLUMNS = 64
 
 
 cdef inline bint copy_values(
@@ -90,8 +92,14 @@ cdef bint copy_rows(const Distance* distance, const Matrix* source, const Matrix
     elif source.row_stride == width * source.column_stride:
         kept = copy_run(distance, source, target, 0, 0, source.column_stride, n_rows * width)
     else:
-        for row in range(n_rows):
-            kept &= copy_run(distance, source, target, row, 0, source.column_stride, width)
+        column = 0
+        while column < width:
+            size = width - column
+            if source.column_stride > source.row_stride:
+                size = min(size, <Py_ssize_t>TRANSPOSED_COLUMNS)
+            for row in range(n_rows):
+                kept &= copy_run(distance, source, target, row, column, source.column_stride, size)
+            column += size
     return kept
 
 

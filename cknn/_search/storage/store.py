@@ -1,6 +1,6 @@
 """What building any segment needs: the settings, the threads, and the copy of the rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from cknn._search.distance.metric import Metric
 from cknn._search.storage.aligned import aligned
 from cknn._search.storage.bad_values import refuse_values
 from cknn._search.storage.reading import copy_rows
-from cknn._search.storage.table import Table
+from cknn._search.storage.table import Table, slab_rows
 from cknn._search.workspace import Cancellation
 from cknn._threads import Result, Task, run, spans
 
@@ -23,6 +23,14 @@ class Settings(NamedTuple):
     algorithm: str = "auto"
     leaf_size: int | None = None
     n_neighbors: int = 5
+
+
+def _slabs(table: Table, multiple: int) -> Iterator[tuple[int, Table]]:
+    """Parts of the table that are cheap to slice, and the first row of each."""
+    size = -(-slab_rows(table) // multiple) * multiple
+    if not size:
+        return iter([(0, table)])
+    return ((first, table[first : first + size]) for first in range(0, table.shape[0], size))
 
 
 class Builder:
@@ -84,15 +92,19 @@ class Builder:
         """Copy a table into the first of `types` that loses nothing. `then` sees each piece while cached."""
         failures: list[slice] = []
 
-        def fill(span: slice) -> None:
-            if failures or not self.copy(table[span], stored[span]):
-                failures.append(span)
+        def fill(source: Table, first: int, span: slice) -> None:
+            place = slice(first + span.start, first + span.stop)
+            if failures or not self.copy(source[span], stored[place]):
+                failures.append(place)
             elif then is not None:
-                then(stored[span], span)
+                then(stored[place], place)
 
         for dtype in types:
             stored = allocate(dtype)
-            self.run(fill, self.row_spans(table, multiple))
+            for first, source in _slabs(table, multiple):
+                self.run(partial(fill, source, first), self.row_spans(source, multiple))
+                if failures:
+                    break
             if not failures:
                 return stored
             failures.clear()

@@ -19,6 +19,16 @@ class Table(Protocol):
     def __getitem__(self, rows: slice, /) -> np.ndarray: ...
 
 
+def slab_rows(table: Table) -> int:
+    """How many rows to read at once. Short slices of most tables cost no more, but those of a frame do."""
+    return getattr(table, "slab_rows", 0)
+
+
+def at_hand(table: Table) -> Table:
+    """A frame that is one slab, converted once for all that a fit will read of it."""
+    return table[:] if table.shape[0] <= slab_rows(table) else table
+
+
 def sample_rows(table: Table, count: int) -> np.ndarray:
     """Up to `count` distinct rows from all over the table, in an order that mixes them, as it holds them."""
     numbers = scattered(table.shape[0], min(count, table.shape[0]))
