@@ -7,6 +7,10 @@ NANOSECONDS_PER_QUERY = 600
 NANOSECONDS_PER_COPIED_VALUE = 0.3
 
 
+def _suits(survey: Survey) -> bool:
+    return survey.metric.norm is not None or survey.metric.has_panel_formula
+
+
 def _cost(survey: Survey) -> Cost:
     lane_bytes = survey.trial.lane_bytes if survey.trial else max(survey.table.dtype.itemsize, 4)
     per_row = (
@@ -22,4 +26,4 @@ def _build(survey: Survey) -> FloatScanSegment:
     return FloatScanSegment(survey.metric, survey.builder.store_rows(survey.table, survey.sample))
 
 
-FLOAT_SCAN = Structure("brute", lambda survey: survey.metric.norm is not None, _cost, _build)
+FLOAT_SCAN = Structure("brute", _suits, _cost, _build)

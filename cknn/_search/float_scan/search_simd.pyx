@@ -6,23 +6,23 @@ from libc.string cimport memset
 from cknn._search.distance.bounds cimport (
     MOST_VECTORS, LaneMetric, lower_bounds, may_be_within, prepare_metric, prepare_query,
 )
-from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, MISMATCHES, POWERS, SQUARES, Norm
+from cknn._search.distance.distance cimport (
+    ABSOLUTES, LARGEST, MISMATCHES, NO_NORM, POWERS, SQUARES, Coordinates, Norm,
+)
+from cknn._search.float_scan.formula cimport PANEL_ROWS, PANEL_STRIDE, PanelFormula, PanelQuery
 from cknn._search.results.nearest cimport Query, Search
 from cknn._search.results.shortlist cimport (
-    Shortlist, add, begin, conclude, place_shortlist, review, shortlist_bytes,
+    Gauge, Shortlist, add, begin, conclude, place_shortlist, review, shortlist_bytes,
 )
 from cknn._search.results.verify cimport verify_range
 from cknn._search.simd.scatter cimport scattering_step
 from cknn._search.simd.simd cimport (
-    LANES, count_bits, first_lanes, lowest_bit, real, v_at_most, v_min, v_splat, vec,
+    LANES, count_bits, first_lanes, lane_int, lowest_bit, real, v_at_most, v_min, v_splat, vec,
 )
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.workspace cimport Workspace, carve, read_point, reserve, spend, whole_lines
 
 cdef enum:
-    PANEL_ROWS = MOST_VECTORS * LANES
-    # An odd number of vectors, so that the columns do not compete for the same cache sets.
-    PANEL_STRIDE = PANEL_ROWS + LANES
     # Transposing a panel costs about as much as the distance of record for this many queries.
     FEWEST_QUERIES = 3
     LARGEST_PANEL_BYTES = 16 << 20
@@ -30,14 +30,16 @@ cdef enum:
 
 cdef struct Scanner:
     Shortlist shortlist  # first, so that a list of scanners is a list of shortlists
-    real* point
+    PanelQuery query
 
 
 cdef struct Scan:
     Workspace* workspace
     const SegmentView* segment
     LaneMetric metric
+    const PanelFormula* formula  # NULL for a norm
     real* panel
+    real* spare_point
     Scanner** active
     Py_ssize_t n_active
 
@@ -47,6 +49,11 @@ cdef void fill_panel(Scan* scan, Py_ssize_t start, Py_ssize_t count) noexcept no
     cdef const double* point
     for row in range(count):
         point = read_point(scan.workspace, &scan.segment.rows, start + row)
+        if scan.formula != NULL:
+            scan.formula.to_point(scan.workspace.distance, point, scan.spare_point)
+            for column in range(scan.metric.width + 1):
+                scan.panel[column * PANEL_STRIDE + row] = scan.spare_point[column]
+            continue
         for column in range(scan.metric.width):
             scan.panel[column * PANEL_STRIDE + row] = point[column]
 
@@ -59,14 +66,17 @@ cdef inline int scan_panel(Norm norm, Scan* scan, Py_ssize_t start, Py_ssize_t c
     cdef vec bounds[MOST_VECTORS]
     cdef Py_ssize_t item, vector
     cdef Shortlist* shortlist
+    cdef const PanelQuery* query
     cdef vec least, limit
     cdef unsigned mask
     for item in range(scan.n_active):
         spend(scan.workspace, scan.metric.width * MOST_VECTORS)
         shortlist = &scan.active[item].shortlist
-        lower_bounds(
-            norm, &scan.metric, scan.active[item].point, scan.panel, 0, PANEL_STRIDE, MOST_VECTORS, bounds
-        )
+        query = &scan.active[item].query
+        if norm != NO_NORM:
+            lower_bounds(norm, &scan.metric, query.point, scan.panel, 0, PANEL_STRIDE, MOST_VECTORS, bounds)
+        elif not scan.formula.bound(scan.workspace.distance, query, scan.panel, shortlist.limit, bounds):
+            continue
         limit = v_splat(shortlist.limit)
         least = bounds[0]
         for vector in range(1, MOST_VECTORS):
@@ -92,7 +102,7 @@ cdef inline int scan_panel_for_powers(int m, Scan* scan, Py_ssize_t start, Py_ss
     for item in range(scan.n_active):
         spend(scan.workspace, 4 * scan.metric.width * MOST_VECTORS)
         shortlist = &scan.active[item].shortlist
-        point = scan.active[item].point
+        point = scan.active[item].query.point
         chosen = may_be_within(&scan.metric, m, point, scan.panel, PANEL_STRIDE, shortlist.limit)
         while chosen:
             first = lowest_bit(chosen) * LANES
@@ -123,6 +133,8 @@ cdef int scan_all_panels(Scan* scan) except -1 nogil:
             scan_panel(LARGEST, scan, start, count)
         elif norm == MISMATCHES:
             scan_panel(MISMATCHES, scan, start, count)
+        elif norm == NO_NORM:
+            scan_panel(NO_NORM, scan, start, count)
         elif not 1 < scan.metric.p <= 8:
             scan_panel(POWERS, scan, start, count)
         elif 2 <= scan.metric.p < 3:
@@ -134,25 +146,36 @@ cdef int scan_all_panels(Scan* scan) except -1 nogil:
     return 0
 
 
+cdef void place_query(
+    const Scan* scan, const Coordinates* at, PanelQuery* query, Gauge* gauge
+) noexcept nogil:
+    if scan.formula == NULL:
+        prepare_query(&scan.metric, at.point, query.point, gauge)
+        return
+    gauge[0] = scan.metric.gauge
+    scan.formula.to_point(scan.workspace.distance, at.values, query.point)
+    scan.formula.prepare(scan.workspace.distance, query, gauge)
+
+
 cdef int scan_segment(
     Workspace* workspace, const SegmentView* any_order, Query** queries, Py_ssize_t count
 ) except -1 nogil:
     cdef SegmentView segment = any_order[0]
     segment.row_numbers = NULL
     cdef Py_ssize_t item
-    cdef Py_ssize_t point_bytes = whole_lines(workspace.distance.point_width * sizeof(real))
-    cdef Py_ssize_t panel_bytes = workspace.distance.point_width * PANEL_STRIDE * sizeof(real)
+    cdef Py_ssize_t point_bytes = whole_lines((workspace.distance.point_width + 1) * sizeof(real))
+    cdef Py_ssize_t panel_bytes = (workspace.distance.point_width + 1) * PANEL_STRIDE * sizeof(real)
     if (count < FEWEST_QUERIES and workspace.distance.norm != POWERS) or panel_bytes > LARGEST_PANEL_BYTES:
         for item in range(count):
             verify_range(workspace, &segment, queries[item], 0, segment.rows.n_rows)
         return 0
 
     cdef Py_ssize_t capacity = min(3 * queries[0].nearest.k, segment.rows.n_rows) + 128
-    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + point_bytes + shortlist_bytes(
+    cdef Py_ssize_t scanner_bytes = whole_lines(sizeof(Scanner)) + 2 * point_bytes + shortlist_bytes(
         capacity, PANEL_ROWS
     )
     cdef char* memory = reserve(
-        &workspace.search, whole_lines(panel_bytes) + point_bytes + count * (scanner_bytes + 64)
+        &workspace.search, whole_lines(panel_bytes) + 2 * point_bytes + count * (scanner_bytes + 64)
     )
     cdef Scanner* scanner
     cdef Scan scan
@@ -161,12 +184,15 @@ cdef int scan_segment(
     scan.panel = <real*>memset(carve(&memory, panel_bytes), 0, panel_bytes)
     scan.active = <Scanner**>carve(&memory, count * sizeof(Scanner*))
     scan.n_active = count
+    scan.formula = <const PanelFormula*>workspace.distance.panel_formula
+    scan.spare_point = <real*>carve(&memory, point_bytes)
     prepare_metric(workspace.distance, &scan.metric, <real*>carve(&memory, point_bytes))
     for item in range(count):
         scanner = scan.active[item] = <Scanner*>carve(&memory, sizeof(Scanner))
-        scanner.point = <real*>carve(&memory, point_bytes)
+        scanner.query.point = <real*>carve(&memory, point_bytes)
+        scanner.query.columns = <lane_int*>carve(&memory, point_bytes)
         place_shortlist(&scanner.shortlist, &memory, capacity, PANEL_ROWS, False)
-        prepare_query(&scan.metric, queries[item].at.point, scanner.point, &scanner.shortlist.gauge)
+        place_query(&scan, &queries[item].at, &scanner.query, &scanner.shortlist.gauge)
         begin(workspace.distance, &scanner.shortlist, queries[item], True)
 
     while scan.n_active:

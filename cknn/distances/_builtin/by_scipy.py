@@ -43,12 +43,6 @@ def _warn_of_non_booleans(name: str, table: Table) -> None:
         warn(compatible(DataConversionWarning, message))
 
 
-def _bray_curtis(Q: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Over the sum of |a| + |b|, as in scikit-learn. SciPy's |a + b| differs for signed values."""
-    sizes = np.abs(Q).sum(axis=1)[:, np.newaxis] + np.abs(X).sum(axis=1)
-    return _by_scipy("cityblock", {}, Q, X) / np.where(sizes > 0, sizes, 1)
-
-
 def _by_scipy(name: str, arguments: dict[str, Any], Q: np.ndarray, X: np.ndarray) -> np.ndarray:
     from scipy.spatial.distance import cdist
 
@@ -75,19 +69,6 @@ def _standardised(rows: np.ndarray) -> np.ndarray:
         rows -= rows[:, :1].copy()
         rows -= rows.mean(axis=1, keepdims=True)
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-
-def _nan_euclidean(Q: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Over the columns that both rows have, scaled up to all of them. Infinite if they share none."""
-    gaps = np.abs(Q[:, np.newaxis] - X)
-    missing = np.isnan(gaps)
-    gaps[missing] = 0
-    shared = 1 - missing.mean(axis=2)
-    exponents = np.frexp(gaps.max(axis=2))[1]  # Scaling by a power of two keeps the squares in range.
-    sums = np.square(np.ldexp(gaps, -exponents[..., np.newaxis])).sum(axis=2)
-    return np.ldexp(
-        np.sqrt(np.divide(sums, shared, out=np.full(shared.shape, np.inf), where=shared > 0)), exponents
-    )
 
 
 def _only_parameter(given: Arguments, shape: tuple[int, ...], example: str) -> tuple[str, np.ndarray]:
@@ -156,10 +137,8 @@ def _migrate_mahalanobis(rows: np.ndarray, params: dict) -> tuple[np.ndarray, di
 
 
 RECORDS = (
-    Record(("canberra", *_OF_BOOLEANS), _named_in_scipy),
-    Record(("braycurtis",), _measured_by(_bray_curtis)),
+    Record(_OF_BOOLEANS, _named_in_scipy),
     Record(("correlation",), _measured_by(_correlation)),
-    Record(("nan_euclidean",), _measured_by(_nan_euclidean, allows_nan=True), allows_nan=True),
     Record(("seuclidean",), _standardised_euclidean, ("V",)),
     Record(("mahalanobis",), _mahalanobis, ("VI", "V"), migrate=_migrate_mahalanobis),
 )
