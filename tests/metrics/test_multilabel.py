@@ -136,6 +136,16 @@ def test_sparse_targets_stay_sparse():
     assert peak < 200 * table.nnz
 
 
+def test_marks_are_cleared_when_their_stamps_run_out():
+    rows = np.arange(70_000)  # each a block of its own, whose stamp comes round after 2 ** 15 - 1
+    y_true, y_pred = (
+        sparse.csr_array((np.ones(len(rows)), (rows, (rows + shift) % (2**15 - 1))), (len(rows), 1_100_000))
+        for shift in (0, 1)
+    )
+    assert metrics.f1_score(y_true, y_pred, average="micro") == 0
+    assert metrics.accuracy_score(y_true, y_true) == 1
+
+
 def csr(columns, starts):
     return sparse.csr_array((np.ones(len(columns)), columns, starts), (2, 2))
 

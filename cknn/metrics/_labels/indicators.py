@@ -24,7 +24,7 @@ from cknn.metrics._checks import (
 )
 from cknn.metrics._labels.class_counts import AVERAGES, ClassCounts, warn_if_ignored
 from cknn.metrics._labels.counting import NAMES, count_classes
-from cknn.metrics._labels.indicator_counts import count_entries, entries_of, pool_rows
+from cknn.metrics._labels.indicator_counts import count_hits, count_labels, entries_of, pool_rows
 from cknn.metrics._labels.pair_counts import as_zero_one
 
 _BATCH_CELLS = 2**18  # stored cells and rows; a batch's arrays then stay in the cache
@@ -89,7 +89,8 @@ class Indicators:
 
     def select(self, labels: Any) -> ClassCounts:
         """The counts of these columns, or of all."""
-        margins = np.sum(self._count(self._tables, None), axis=0)
+        margins = sum(self._by_batch(self._tables, count_labels), np.zeros((self.n_labels, 3))).T.copy()
+        margins[2] += margins[0]
         if labels is None:
             return ClassCounts(np.arange(self.n_labels), margins)
         columns = self._columns(labels)
@@ -105,14 +106,14 @@ class Indicators:
             )
         warn_if_ignored(pos_label, average)
         if average == "samples":
-            pooled = np.hstack(self._count(self._chosen(labels), pool_rows))
+            pooled = np.hstack(self._by_batch(self._chosen(labels), _pooled_rows))
             return ClassCounts(np.empty(0), pooled[:3], pooled[3])
         return self.select(labels).pooled() if average == "micro" else self.select(labels)
 
     def by_row(self, labels: Any) -> tuple[ClassCounts, Any]:
         """The weighted counts of each row, and the weight of its cells."""
         tables = self._chosen(labels)
-        margins = np.hstack(self._count(tables, lambda margins, _: margins))
+        margins = np.hstack(self._by_batch(tables, _each_row))
         weights = 1 if self._weights is None else self._weights
         return ClassCounts(np.empty(0), margins * weights), tables[0].shape[1] * weights
 
@@ -128,24 +129,31 @@ class Indicators:
     def _chosen(self, labels: Any) -> list:
         return self._tables if labels is None else [table[:, self._columns(labels)] for table in self._tables]
 
-    def _count(self, tables: list, of_rows: Callable | None) -> list[np.ndarray]:
-        """For each batch, the labels' margins, or else `of_rows(the rows' margins, their weights)`."""
+    def _by_batch(self, tables: list, count: Callable) -> list[np.ndarray]:
+        """`count(true entries, predicted entries, n_labels, weights)`, or None if one is repeated."""
         n_labels = tables[0].shape[1]
 
-        def count(rows: slice) -> np.ndarray:
-            weights = None if self._weights is None else self._weights[rows]
-            for may_repeat in (False, True):
-                truth, guess = (_entries(tables[side], rows, NAMES[side], may_repeat) for side in (0, 1))
-                margins = count_entries(truth, guess, n_labels, None if of_rows else weights, bool(of_rows))
-                if margins is not None:
-                    break
-            assert margins is not None
-            return of_rows(margins, weights) if of_rows else margins
+        def count_batch(rows: slice, may_repeat: bool = False) -> np.ndarray:
+            truth, prediction = (_entries(tables[side], rows, NAMES[side], may_repeat) for side in (0, 1))
+            counted = count(
+                truth, prediction, n_labels, None if self._weights is None else self._weights[rows]
+            )
+            return count_batch(rows, True) if counted is None else counted
 
-        # Batches depend on the input alone, so sums round alike on any machine. Each outweighs its margins.
+        # Batches depend on the input alone, so sums round alike on any machine. Each outweighs its counts.
         n_cells = self._n_rows + max(table.size for table in tables)
         n_batches = n_cells // max(_BATCH_CELLS, 4 * n_labels) + 1
-        return run(count, spans(self._n_rows, self._n_rows // n_batches + 1), usable_cores())
+        return run(count_batch, spans(self._n_rows, self._n_rows // n_batches + 1), usable_cores())
+
+
+def _pooled_rows(truth: Any, prediction: Any, n_labels: int, weights: Any) -> np.ndarray | None:
+    hits = count_hits(truth, prediction, n_labels)
+    return None if hits is None else pool_rows(hits, truth[0], prediction[0], weights)
+
+
+def _each_row(truth: Any, prediction: Any, n_labels: int, _: Any) -> np.ndarray | None:
+    hits = count_hits(truth, prediction, n_labels)
+    return None if hits is None else np.array([hits, np.diff(truth[0]), np.diff(prediction[0])], np.float64)
 
 
 def as_booleans(y: Any, name: str) -> np.ndarray:
@@ -179,7 +187,7 @@ def _dense_rows(cells: np.ndarray, first_row: int, name: str) -> np.ndarray:
 
 
 def _entries(table: Any, rows: slice, name: str, may_repeat: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Where some rows hold a 1, as `count_entries` reads it."""
+    """Where some rows hold a 1, as `indicator_counts` reads it."""
     if isinstance(table, np.ndarray):
         return entries_of(_dense_rows(table[rows], rows.start, name).ravel(), table.shape[1])
     starts = table.indptr[rows.start : rows.stop + 1]
