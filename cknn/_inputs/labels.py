@@ -1,6 +1,7 @@
 """Class labels, as users hold them, turned into sorted classes and integer codes."""
 
 import contextlib
+import functools
 import math
 import unicodedata
 from bisect import bisect_left
@@ -19,6 +20,7 @@ _SHORT_COLUMN = 4096  # up to here, an object for each row costs less than askin
 _LONGEST_FIXED_TEXT = 256  # fixed-width text pads every row to the longest label
 _MANY_CLASSES = 256  # from here, placing a few classes among the others beats encoding all of them again
 _MOST_RECHECKED = 10_000  # classes; past this, looking through all of them would dominate an append
+_LONGEST_CACHED_TEXT = 50_000
 _MOST_LISTED = 10
 _PLAIN_POLARS_TYPES = {"Boolean", "Float32", "Float64"} | {
     f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
@@ -138,6 +140,12 @@ def folded(text: str | bytes) -> str:
     return "".join(text.casefold().split())
 
 
+@functools.lru_cache(16)  # a short call would feel this, and its classes are mostly those of the last
+def _count_folded(joined: str) -> int:
+    plain = folded(joined)
+    return plain.count("\0") + 1 if plain == joined else len(set(plain.split("\0")))
+
+
 def warn_of_lookalikes(classes: np.ndarray, source: str, known: Sequence[np.ndarray] = ()) -> bool:
     """Warn of texts that fold alike, unless one of the `known` sets of positions holds them all."""
     if classes.dtype.kind not in "UOTS" or len(classes) < 2:
@@ -145,8 +153,8 @@ def warn_of_lookalikes(classes: np.ndarray, source: str, known: Sequence[np.ndar
     texts = classes.tolist()
     if isinstance(texts[0], str):
         joined = "\0".join(texts)  # folding them as one is several times quicker
-        plain = folded(joined)
-        if plain == joined or len(set(plain.split("\0"))) == len(texts):
+        count = _count_folded if len(joined) < _LONGEST_CACHED_TEXT else _count_folded.__wrapped__
+        if count(joined) == len(texts):
             return False
     elif not isinstance(texts[0], bytes):
         return False

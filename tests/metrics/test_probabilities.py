@@ -84,11 +84,16 @@ def test_every_kind_of_labels_loses_alike(kind):
         ([0, 1, 2], [0.1, 0.2, 0.3], "a column for each"),
         ([0, 1], [0.5], "inconsistent"),
         ([], [], "empty"),
+        (np.eye(0, 2), np.eye(0, 2), "empty"),
     ],
 )
 def test_bad_probabilities_name_their_cause(score, y, table, message):
     with pytest.raises(ValueError, match=message):
         score(y, table)
+
+
+def test_scores_past_float64_keep_their_order():
+    assert metrics.top_k_accuracy_score([0, 1, 2], 2**60 + np.eye(3, dtype=np.int64), k=1) == 1
 
 
 def test_doubtful_probabilities_warn():

@@ -69,7 +69,7 @@ class ClassCounts:
         if average == "binary":
             return self._positive_class(pos_label)
         warn_if_ignored(pos_label, average)
-        chosen = self.select(labels)
+        chosen = self if labels is None else self.select(labels)
         return chosen.pooled() if average == "micro" else chosen
 
     def score(

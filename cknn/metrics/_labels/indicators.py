@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cknn._inputs.labels import listed, quoted
+from cknn._inputs.labels import listed, plain_array, quoted
 from cknn._inputs.options import check_option
 from cknn._inputs.vectors import as_reals, as_weights
 from cknn._machine import usable_cores
@@ -33,13 +33,16 @@ _MOST_LABELS = 2**28
 
 def compare(y_true: Any, y_pred: Any, sample_weight: Any) -> "ClassCounts | Indicators":
     """Single labels counted, or multi-label targets ready to count. Both answer the same questions."""
-    if (type(y_true) is np.ndarray and y_true.ndim == 1) or not is_multilabel(y_true):
+    is_vector = type(y_true) is np.ndarray and y_true.ndim == 1
+    if is_vector or not is_multilabel(y_true := plain_array(y_true)):
         return count_classes(y_true, y_pred, sample_weight)
     return Indicators(y_true, y_pred, sample_weight)
 
 
 def is_multilabel(y: Any) -> bool:
     """Whether `y` is a table of two or more columns."""
+    if type(y) is np.ndarray:
+        return y.ndim == 2 and y.shape[1] > 1
     if isinstance(y, (list, tuple)):
         row = y[0] if y else 0
         return len(row) > 1 if isinstance(row, (list, tuple)) else math.prod(getattr(row, "shape", ())) > 1

@@ -20,11 +20,13 @@ from cknn.metrics._checks import (
     column_names,
     matched_by_name,
     read_label_list,
+    refuse_empty,
     refuse_lengths,
     warn_undefined,
 )
 from cknn.metrics._labels.indicators import as_booleans, is_multilabel
 from cknn.metrics._probabilities.row_values import Measure, row_values
+from cknn.metrics._ranked.inputs import float64_would_round
 from cknn.metrics._truth import TrueLabels, zero_one_rows
 
 _BATCH_CELLS = 2**17
@@ -151,6 +153,9 @@ def top_k_accuracy_score(
         check_finite(scores, "y_score")
         is_second = scores > (0.5 if scores.min() >= 0 and scores.max() <= 1 else 0)
         scores = np.stack((~is_second, is_second), axis=1)
+    elif float64_would_round(scores):
+        check_finite(scores, "y_score")
+        scores = np.unique(scores, return_inverse=True)[1].reshape(scores.shape)
     rows = _Rows(scores, truth.numbers, columns)
     return rows.mean(Measure.PLACE, lambda places: places < k, sample_weight, normalize)
 
@@ -205,6 +210,8 @@ def _with_probabilities(y_true: Any, y_proba: Any, labels: Any) -> _Rows:
     if is_multilabel(y_true):
         is_true = as_booleans(y_true, "y_true")
         scores = as_reals(matched_by_name(y_proba, column_names(y_true)), "y_proba")
+        if not len(is_true):
+            refuse_empty(("y_true", "y_proba"))
         if scores.shape != is_true.shape:
             raise ValueError(f"y_true has shape {is_true.shape}, but y_proba has {scores.shape}.")
         return _Rows(scores, is_true)
@@ -214,7 +221,7 @@ def _with_probabilities(y_true: Any, y_proba: Any, labels: Any) -> _Rows:
             return _Rows(scores, is_one)
     if labels is not None:
         labels, places = read_label_list(labels)
-        if (np.diff(places) < 0).any() and not column_names(y_proba):
+        if (np.diff(places) < 0).any() and set(column_names(y_proba)) != set(labels.tolist()):
             warn(f"The columns of y_proba are read in sorted order, not that of labels: {listed(labels)}.")
     truth = TrueLabels(y_true)
     scores, _, columns = truth.match(y_proba, labels, "y_proba")
@@ -245,8 +252,10 @@ def _rounding_step(scores: np.ndarray) -> float:
 
 def _check_probabilities(scores: np.ndarray, least: float, greatest: float, stray: float) -> None:
     if least < 0 or greatest > 1:
-        row = np.argwhere((scores < 0) | (scores > 1))[0, 0]
-        found = f"greater than 1, such as {greatest}" if greatest > 1 else f"less than 0, such as {least}"
-        raise ValueError(f"y_proba contains values {found}, first at row {row}. Pass probabilities.")
+        place = tuple(np.argwhere((scores < 0) | (scores > 1))[0])
+        raise ValueError(
+            f"y_proba contains values {'greater than 1' if scores[place] > 1 else 'less than 0'}, first "
+            f"{scores[place]} at row {place[0]}. Pass probabilities."
+        )
     if stray > math.sqrt(_rounding_step(scores)) + 1e-8:
         warn("The y_proba values do not sum to one. Make sure to pass probabilities.")

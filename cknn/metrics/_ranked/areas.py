@@ -21,6 +21,7 @@ from cknn.metrics._checks import (
     column_names,
     locate_pos_label,
     matched_by_name,
+    refuse_empty,
     refuse_lengths,
     warn_undefined,
 )
@@ -188,7 +189,9 @@ def _check_pos_label_is_one(pos_label: Any, targets: str) -> None:
 def _of_labels(area_of: Callable, y_true: Any, y_score: Any, average: str | None, sample_weight: Any) -> Any:
     is_true = as_booleans(y_true, "y_true")
     scores = as_reals(matched_by_name(y_score, column_names(y_true)), "y_score")
-    if scores.shape != is_true.shape or not len(scores):
+    if not len(is_true):
+        refuse_empty(("y_true", "y_score"))
+    if scores.shape != is_true.shape:
         raise ValueError(f"y_true and y_score need one shape, got {is_true.shape}, {scores.shape}.")
     check_finite(scores, "y_score")
     weights = as_weights(sample_weight, len(scores))

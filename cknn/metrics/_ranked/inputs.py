@@ -61,7 +61,7 @@ def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, ScoreForm]:
     scores = scores.reshape(-1)
     if len(scores) != n_rows:
         refuse_lengths(NAMES, n_rows, len(scores))
-    if _float64_would_round(scores):
+    if float64_would_round(scores):
         check_finite(scores, "y_score")
         values, ranks = np.unique(scores, return_inverse=True)
         return as_float64(ranks), values
@@ -70,7 +70,7 @@ def _read_scores(y_score: Any, n_rows: int) -> tuple[np.ndarray, ScoreForm]:
     return scores if is_readable else as_float64(scores), form
 
 
-def _float64_would_round(scores: np.ndarray) -> bool:
+def float64_would_round(scores: np.ndarray) -> bool:
     if scores.dtype.kind == "f":
         return scores.itemsize > 8
     return scores.itemsize == 8 and max(-int(scores.min()), int(scores.max())) > 2**53

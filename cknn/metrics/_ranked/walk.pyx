@@ -11,6 +11,8 @@ from cknn.metrics._ranked.ranking cimport Ranking, Section, for_each_section
 
 cnp.import_array()
 
+cdef object INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
+
 cdef enum:
     BLOCK_ROWS = 1024  # the points of a block stay in the first-level cache
 
@@ -213,7 +215,7 @@ def rising_counts(Ranking ranking not None, bint drop=False):
     if not ranking.counts_rows:
         return curve_of(ranking, COUNTS, -1, drop)
     thresholds, tp, fp = curve_of(ranking, INTEGER_COUNTS, -1, drop)
-    return thresholds, tp.view("int64"), fp.view("int64")
+    return thresholds, tp.view(INT64), fp.view(INT64)
 
 
 def falling_counts(Ranking ranking not None):
