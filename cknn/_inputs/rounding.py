@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cknn._inputs.names import FeatureNames
+from cknn._inputs.sparse import SparseRows
 from cknn._inputs.tables import Table
 
 _LARGEST_EXACT = 2.0**53
@@ -22,6 +23,8 @@ def check_rounding(
     """`table` is X as numbers. `other_rows` gives a sample of the rows that X will be measured against."""
     if type(X) is np.ndarray and X.dtype.char not in "lLqQgOUST":
         return
+    if isinstance(table, SparseRows):
+        return  # A column with zeros in it is not narrow.
     # A column that is narrow beside its size is large in every row, so the first one tells.
     for column in np.flatnonzero(~(np.abs(table[:1][0]) < _LARGEST_EXACT)).tolist():
         if _is_wide(table[:_PROBED_ROWS][:, column], len(table)):

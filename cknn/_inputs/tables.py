@@ -10,8 +10,9 @@ import numpy as np
 from cknn._float_mode import StandardFloats
 from cknn._inputs.cells import MOST_CELLS_AT_ONCE, REAL_KINDS, LazyTable, as_numbers, convert_or_defer
 from cknn._inputs.names import FeatureNames
+from cknn._inputs.sparse import SparseRows, is_sparse, read_sparse
 
-Table = np.ndarray | LazyTable
+Table = np.ndarray | LazyTable | SparseRows
 
 # For each class of frame met so far, as telling what X is takes longer than a one-row query.
 _frame_readers: dict[type, Callable[[Any, str], tuple[Table, FeatureNames]]] = {}
@@ -43,11 +44,11 @@ def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
         if reader := frames.reader_for(X):
             _frame_readers[type(X)] = reader
             return as_table(X, name)
-    if hasattr(type(X), "nnz"):
-        raise TypeError(
-            f"Sparse input is not supported. Make {name} dense first, as with {name}.toarray(). "
-            "For precomputed distances give the whole matrix, as absent ones would become 0."
-        )
+    if type(X) is SparseRows:
+        return X, None
+    if is_sparse(X):
+        _check_shape(X.shape, name)
+        return read_sparse(X, name), None
     if _is_long_list(X):
         return _read_long_list(X, name), None
     return _read_array(_as_array(X, name), name), None

@@ -1,10 +1,13 @@
 """The index that estimators hold: an immutable list of segments, and the searches over it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from cknn._float_mode import StandardFloats
+from cknn._inputs.sparse import SparseRows
 from cknn._progress import progress_bar
 from cknn._search.choose import build_segment
 from cknn._search.distance.metric import Metric
@@ -13,7 +16,17 @@ from cknn._search.query.request import Request
 from cknn._search.query.schedule import Consumer, Schedule
 from cknn._search.query.searcher import Origin, Searcher
 from cknn._search.segment import Segment
+from cknn._search.sparse_scan.build import build_sparse_segment
+from cknn._search.sparse_scan.segment import SparseSegment
 from cknn._search.storage.bad_values import RefusedValueError, refuse_values
+from cknn._search.storage.sparse_tables import (
+    Sparsified,
+    as_sparse_rows,
+    check_graph,
+    check_takes_sparse,
+    checked_values,
+    densified,
+)
 from cknn._search.storage.store import Builder, Settings
 from cknn._search.storage.table import Table
 from cknn._threads import spans
@@ -32,8 +45,17 @@ class Stack:
         self.shape = (sum(piece.shape[0] for piece in self.pieces), self.pieces[0].shape[1])
         self.dtype = np.result_type(*(piece.dtype for piece in self.pieces))
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: slice) -> Any:
         start, stop, _ = rows.indices(self.shape[0])
+        if isinstance(self.pieces[0], SparseSegment):
+            tables: list = [getattr(piece, "table", piece) for piece in self.pieces]
+            firsts = accumulate(map(len, tables), initial=0)
+            return SparseRows.stacked(
+                [
+                    table[max(start - first, 0) : max(stop - first, 0)]
+                    for table, first in zip(tables, firsts, strict=False)
+                ]
+            )
         block = rest = np.empty((stop - start, self.shape[1]), self.dtype)
         for piece in self.pieces:
             count = min(piece.shape[0] - start, len(rest))
@@ -55,12 +77,19 @@ class Index(Searcher):
         self._settings = settings
         self.n_features = self.metric.n_features
         self.algorithm = segments[0].algorithm
+        self.is_sparse = isinstance(segments[0], SparseSegment)
 
     @classmethod
     def build(cls, table: Table, metric: Metric, settings: Settings, threads: int = 1) -> "Index":
         n_rows, width = table.shape
         if metric.reads_row_numbers and n_rows != width:
             raise ValueError(f"Precomputed matrix must be square. Input is a {n_rows}x{width} matrix.")
+        if isinstance(table, SparseRows):
+            check_takes_sparse(metric)
+            if (dense := densified(table, metric)) is None:
+                return cls((build_sparse_segment(Builder(metric, threads), table),), settings)
+            table, fits_tree = dense
+            settings = settings if fits_tree else settings._replace(algorithm="brute")
         builder = Builder(metric, threads, settings)
         pieces = [table] if n_rows <= LARGEST_SEGMENT else [table[s] for s in spans(n_rows, LARGEST_SEGMENT)]
         return cls(tuple(build_segment(builder, piece) for piece in pieces), settings)
@@ -69,6 +98,15 @@ class Index(Searcher):
         """An index of these rows and then the table's. Each row is rebuilt O(log n) times in all."""
         if self.metric.reads_row_numbers:
             raise ValueError("Rows cannot be appended to a precomputed distance matrix. Call fit instead.")
+        if self.is_sparse:
+            table = as_sparse_rows(table, self.metric)
+        elif isinstance(table, SparseRows):
+            check_takes_sparse(self.metric)
+            if table.shape[0] > self.n_rows and densified(table, self.metric) is None:
+                checked_values(table, self.metric)
+                everything = SparseRows.stacked([as_sparse_rows(Stack(self.segments), self.metric), table])
+                return Index.build(everything, self.metric, self._settings, threads)
+            table = table.densely()
         kept = list(self.segments)
         merged: list[Segment] = []
         size = table.shape[0]
@@ -77,7 +115,8 @@ class Index(Searcher):
             merged.insert(0, kept.pop())
         settings = self._settings._replace(algorithm=self.algorithm) if kept else self._settings
         try:
-            segment = build_segment(
+            build: Callable = build_sparse_segment if self.is_sparse else build_segment
+            segment = build(
                 Builder(self.metric, threads, settings), Stack(merged, table)[:] if merged else table
             )
         except RefusedValueError:
@@ -87,13 +126,15 @@ class Index(Searcher):
         # The message must name the row in the new table, and not among the merged ones.
         refuse_values(table, 0, self.metric)
 
-    def rows(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+    def rows(self, start: int = 0, stop: int | None = None) -> Any:
         """A copy of the training rows in their order, in a type that holds them exactly."""
         with StandardFloats():
             return Stack(self.segments)[start:stop]
 
     def some_rows(self) -> np.ndarray:
         """A few training rows from all over, in no order."""
+        if self.is_sparse:
+            return self.rows(0, 1).toarray()
         rows = self.segments[0].rows
         return rows[:: len(rows) // 64 + 1]
 
@@ -106,12 +147,26 @@ class Index(Searcher):
             queries = Stack(self.segments)
         elif self.metric.inspect and not (numbers and numbers.start):
             self.metric.inspect(queries)
+        queries = self._of_own_kind(queries, request)
         numbers = range(queries.shape[0]) if numbers is None else numbers
         with StandardFloats(), progress_bar(request.verbose, len(numbers)) as progress:
             Schedule(self, request, consume).search(queries, numbers, progress)
+
+    def _of_own_kind(self, queries: Table, request: Request) -> Table:
+        """Sparse for sparse segments, and dense for dense ones. A precomputed graph reads no segment."""
+        if self.metric.reads_row_numbers and (
+            isinstance(queries, SparseRows) or (self.is_sparse and request.skips_self)
+        ):
+            if request.k:
+                check_graph(queries[:], request)  # type: ignore[arg-type]
+            return queries
+        if isinstance(queries, SparseRows):
+            return queries if self.is_sparse else queries.densely()
+        return Sparsified(queries, self.metric) if self.is_sparse and not request.skips_self else queries
 
     def as_lists(
         self, distances: np.ndarray, rows: np.ndarray, queries: np.ndarray | None, request: Request
     ) -> NeighbourLists:
         """A whole call's result as lists. Given its queries, they can fetch further ties."""
+        queries = None if queries is None else self._of_own_kind(queries, request)[:]
         return NeighbourLists(distances, rows, source=Origin(self, request, queries))

@@ -38,7 +38,7 @@ cdef class Scratch:
     cdef unsigned float_mode
     cdef object watch
 
-    cdef int open(self, const Distance* distance, Cancellation cancellation) except -1
+    cdef int open(self, const Distance* distance, Cancellation cancellation, Py_ssize_t width) except -1
 
 
 cdef Scratch scratch_for(const Distance* distance, Cancellation cancellation)

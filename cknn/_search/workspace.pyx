@@ -65,8 +65,9 @@ class CallbackHook:
 cdef class Scratch:
     """A workspace for the length of one method."""
 
-    cdef int open(self, const Distance* distance, Cancellation cancellation) except -1:
-        cdef Py_ssize_t row_bytes = whole_lines((distance.n_features + PADDING) * sizeof(double))
+    cdef int open(self, const Distance* distance, Cancellation cancellation, Py_ssize_t width) except -1:
+        """`width` is the room for a row, which is 0 where rows are sparse."""
+        cdef Py_ssize_t row_bytes = whole_lines((width + PADDING) * sizeof(double))
         cdef CallbackWatch watch
         self.float_mode = enter_standard_mode()
         self.workspace.distance = distance
@@ -96,7 +97,7 @@ cdef class Scratch:
 
 cdef Scratch scratch_for(const Distance* distance, Cancellation cancellation):
     cdef Scratch scratch = Scratch.__new__(Scratch)
-    scratch.open(distance, cancellation)
+    scratch.open(distance, cancellation, distance.n_features)
     return scratch
 
 

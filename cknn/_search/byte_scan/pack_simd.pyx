@@ -39,7 +39,8 @@ cdef int allocate_staging(Workspace* workspace, Staging* staging) except -1 nogi
 
 
 cdef void centre_row(
-    Workspace* workspace, const Quantization* quantization, const Matrix* rows, Py_ssize_t row, real* coordinates
+    Workspace* workspace, const Quantization* quantization, const Matrix* rows, Py_ssize_t row,
+    real* coordinates,
 ) noexcept nogil:
     cdef const Distance* distance = workspace.distance
     cdef const char* values = rows.data + row * rows.row_stride

@@ -85,7 +85,8 @@ cdef inline void cancel_row_bias(Probe* probe, Py_ssize_t n_groups) noexcept nog
 
 
 cdef inline void prepare_scanner(
-    const Distance* distance, const Quantization* quantization, const double* point, real* coordinates, Scanner* scanner
+    const Distance* distance, const Quantization* quantization, const double* point, real* coordinates,
+    Scanner* scanner,
 ) noexcept nogil:
     cdef Probe* probe = scanner.probe
     cdef uint8_t* codes = <uint8_t*>(probe + 1)

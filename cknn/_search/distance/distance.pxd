@@ -1,6 +1,7 @@
 # All that a search knows of a distance. Its module in cknn/distances/_builtin fills in the functions.
 from libc.float cimport DBL_MAX
 from libc.math cimport fabs
+from libc.stdint cimport int32_t
 
 from cknn._search.storage.rows cimport Matrix
 
@@ -11,6 +12,7 @@ cdef extern from "cpu.h":
 
 cdef enum:
     PREFETCHED_BYTES = 1024
+    STRANDS = 8  # a formula adds column j to its sum j % STRANDS, or all of them to one
 
 
 # Filters know a distance only as a norm of the difference between two points. A row's point is the row
@@ -28,6 +30,8 @@ cdef struct Coordinates:
     # A query as a distance reads it.
     double* values
     double* point
+    const int32_t* columns  # of a sparse query's values
+    Py_ssize_t n_entries
     double size  # left by `to_query_point` for `to_query_radius`
 
 

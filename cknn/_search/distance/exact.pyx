@@ -5,6 +5,7 @@ from cpython.exc cimport PyErr_Occurred
 from cknn._search.distance.distance cimport (
     NO_NORM, PREFETCHED_BYTES, Candidates, Distance, prefetch_candidate, prefetch_row,
 )
+from cknn._search.distance.sparse_exact cimport measure_sparse
 from cknn._search.results.nearest cimport VERIFY_BATCH
 from cknn._search.storage.rows cimport read_row
 from cknn._search.storage.segment_view cimport row_at
@@ -56,9 +57,11 @@ cdef int measure(
     cdef Py_ssize_t item, width = segment.rows.n_columns
     cdef Candidates candidates = Candidates(&segment.rows, positions, rows, count, 0, distances)
     cdef const double* values
-    spend(workspace, count * (width + 16))
     for item in range(count):
         rows[item] = row_at(segment, positions[item])
+    if segment.sparse != NULL:
+        return measure_sparse(workspace, segment.sparse, &query.at, positions, count, distances)
+    spend(workspace, count * (width + 16))
     if not segment.rows_in_leaf_order:
         for item in range(count):
             places[item] = rows[item] - segment.first_row

@@ -30,6 +30,9 @@ class Metric:
     calibration: np.ndarray | None
     has_panel_formula: bool
     counts_bits: bool
+    takes_sparse: bool
+    disjoint_distance: float
+    p: float
     def __init__(
         self,
         name: object,
@@ -57,6 +60,8 @@ class Metric:
         calibrate: Callable[[Any], np.ndarray] | None = None,
         calibration: ArrayLike | None = None,
         lane_bits: int = 64,
+        takes_sparse: bool = False,
+        disjoint_distance: float = ...,
     ) -> None: ...
     def calibrated(self, calibration: np.ndarray) -> Metric: ...
     def radii_of(self, distances: np.ndarray) -> np.ndarray: ...

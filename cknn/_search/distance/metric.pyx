@@ -4,7 +4,7 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 
 from cknn._search.distance.distance cimport (
     ABSOLUTES, LARGEST, MISMATCHES, NO_NORM, POWERS, SQUARES, PairFunction, is_mapped, radius_of,
@@ -34,6 +34,9 @@ cdef class Metric:
 
     `parameters` are numbers for the formula. `calibrate` gives more of them for a table that is about to
     become a segment, and which may yet be refused. Those fit the filters to it, and change no distance.
+
+    It `takes_sparse` rows if a column in which both rows are 0 changes nothing in its `exact` function and
+    its map. If points have length 1, `disjoint_distance` is that of rows with no column in common.
     """
 
     def __cinit__(self, *arguments, **options):
@@ -47,6 +50,7 @@ cdef class Metric:
         norm=None, double p=2, weights=None, bint monotone=False,
         point_width=None, double point_error=0, bint float32_points=False,
         parameters=None, calibrate=None, calibration=None, int lane_bits=64,
+        bint takes_sparse=False, double disjoint_distance=NAN,
     ):
         self.level = current_level()
         self.name = name
@@ -56,6 +60,8 @@ cdef class Metric:
         self.out_of_range = out_of_range
         self.inspect = inspect
         self.monotone = monotone
+        self.takes_sparse = takes_sparse
+        self.disjoint_distance = disjoint_distance
         self.float32_points = float32_points
         self.distance.n_features = n_features
         self.distance.lowest_value = lowest_value
@@ -117,6 +123,10 @@ cdef class Metric:
     @property
     def point_width(self):
         return self.distance.point_width
+
+    @property
+    def p(self):
+        return self.distance.p
 
     @property
     def norm(self):

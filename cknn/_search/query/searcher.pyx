@@ -16,6 +16,7 @@ from cknn._search.distance.metric cimport Metric
 from cknn._search.plain_scan.segment cimport measure_all
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.query.request cimport Request
+from cknn._search.query.sparse_queries cimport offer_entries, point_at_entries
 from cknn._search.results.nearest cimport (
     KEEP_ALL, LIST_PADDING, Nearest, Query, Search, SortKernels, capacity_for, enlarge, make_room, reset,
     settle,
@@ -24,13 +25,15 @@ from cknn._search.results.pairs cimport free_pairs, join_in_place, prefetch_pair
 from cknn._search.segment cimport Segment
 from cknn._search.storage.rows cimport Matrix, copy_row
 from cknn._search.storage.segment_view cimport SegmentView
-from cknn._search.storage.views cimport matrix_of, readable, vector_data
+from cknn._search.storage.sparse cimport SparseMatrix
+from cknn._search.storage.views cimport matrix_of, readable, sparse_matrix_of, vector_data
 from cknn._search.workspace cimport (
     LOCKSTEP, Cancellation, Scratch, carve, out_of_memory, reserve, whole_lines,
 )
 
 from cknn._search.simd.levels import kernel
 from cknn._search.storage.bad_values import refuse_values
+from cknn._search.storage.sparse_tables import checked_values
 from cknn._search.workspace import ListsTooLong
 
 cnp.import_array()
@@ -139,8 +142,10 @@ cdef class Chunk(Scratch):
     cdef Searcher searcher
     cdef Request request
     cdef Cancellation cancellation
-    cdef cnp.ndarray table, place_array
+    cdef object table
+    cdef cnp.ndarray place_array
     cdef Matrix matrix
+    cdef SparseMatrix sparse  # with no `indptr` if the queries are dense
     cdef const Py_ssize_t* places  # in the table, or NULL for all of it
     cdef Py_ssize_t count, first_number, k
     # The request's arrays.
@@ -156,13 +161,23 @@ cdef class Chunk(Scratch):
     cdef Nearest found  # radius lists, end to end
 
     cdef int take(
-        self, Searcher searcher, cnp.ndarray table, Request request, cnp.ndarray places,
+        self, Searcher searcher, table, Request request, cnp.ndarray places,
         Py_ssize_t first_number, Cancellation cancellation,
     ) except -1:
-        self.open(&searcher.metric.distance, cancellation)
+        cdef bint is_dense = cnp.PyArray_Check(table)
+        self.open(&searcher.metric.distance, cancellation, searcher.metric.distance.n_features * is_dense)
         self.searcher, self.request, self.cancellation = searcher, request, cancellation
-        self.table = readable(table)
-        self.matrix = matrix_of(self.table)
+        if is_dense:
+            self.table = readable(table)
+            self.matrix = matrix_of(self.table)
+        else:
+            checked_values(table, searcher.metric, first_number)
+            # A merge reads one value past a row's last.
+            self.table = table.with_data(
+                np.concatenate((table.data, [0]), dtype=np.float64)[: len(table.data)]
+            )
+            self.sparse = sparse_matrix_of(self.table)
+            self.matrix.n_rows, self.matrix.n_columns = table.shape
         if self.matrix.n_columns != self.workspace.distance.n_features:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {searcher.metric.n_features} are expected."
@@ -193,7 +208,8 @@ cdef class Chunk(Scratch):
 
     cdef int allocate_block(self, Py_ssize_t most_queries) except -1:
         cdef Py_ssize_t k = self.k
-        cdef Py_ssize_t row_bytes = whole_lines((self.workspace.distance.n_features + 1) * sizeof(double))
+        cdef Py_ssize_t width = self.matrix.n_columns if self.sparse.indptr == NULL else 0
+        cdef Py_ssize_t row_bytes = whole_lines((width + 1) * sizeof(double))
         cdef Py_ssize_t list_bytes = whole_lines((capacity_for(k) + LIST_PADDING) * sizeof(double)) * (k > 0)
         cdef Py_ssize_t fitting = BLOCK_BYTES // (3 * row_bytes + BYTES_PER_NEIGHBOUR * k)
         cdef Py_ssize_t item, capacity = max(min(most_queries, fitting), 1)
@@ -230,13 +246,17 @@ cdef class Chunk(Scratch):
         cdef Query* query
         self.size = min(most, self.count - start)
         for item in range(start + self.size, min(start + self.size + LOCKSTEP, self.count)):
-            prefetch(self.matrix.data + self.place_of(item) * self.matrix.row_stride)
+            if self.matrix.data != NULL:
+                prefetch(self.matrix.data + self.place_of(item) * self.matrix.row_stride)
         for item in range(self.size):
             query = self.pointers[item] = self.queries + item
             number = query.number = self.first_number + self.place_of(start + item)
-            copy_row(&self.matrix, number - self.first_number, query.at.values)
-            allowed &= is_allowed(distance, query.at.values)
-            map_query(distance, &query.at)
+            if self.sparse.indptr == NULL:
+                copy_row(&self.matrix, number - self.first_number, query.at.values)
+                allowed &= is_allowed(distance, query.at.values)
+                map_query(distance, &query.at)
+            else:
+                point_at_entries(&query.at, &self.sparse, number - self.first_number)
             reset(
                 &query.nearest, INFINITY if self.radius == NULL else self.radius[number * self.has_own_radii]
             )
@@ -254,10 +274,13 @@ cdef class Chunk(Scratch):
         cdef Py_ssize_t number, item
         self.workspace.distance = self.searcher.distances[0]
         self.load_block(start, most)
-        for number in range(self.searcher.n_segments):
+        cdef bint is_graph = self.sparse.indptr != NULL and self.searcher.metric.reads_row_numbers
+        for item in range(self.size if is_graph else 0):
+            offer_entries(&self.workspace, self.queries + item)
+        for number in range(0 if is_graph else self.searcher.n_segments):
             if self.workspace.distance != self.searcher.distances[number]:
                 self.workspace.distance = self.searcher.distances[number]
-                for item in range(self.size):
+                for item in range(self.size if self.sparse.indptr == NULL else 0):
                     map_query(self.workspace.distance, &self.queries[item].at)
             for item in range(self.size):
                 self.pointers[item] = self.queries + item

@@ -5,6 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from cknn._inputs.cells import place_of
+from cknn._inputs.sparse import SparseRows
 from cknn._search.distance.metric import Metric
 from cknn._search.storage.table import Table
 from cknn._threads import spans
@@ -15,6 +16,12 @@ class RefusedValueError(ValueError):
 
 
 def refuse_values(table: Table, first_number: int, metric: Metric, name: str = "X") -> NoReturn:
+    if isinstance(table, SparseRows):
+        values = table.data.astype(np.float64, copy=False)
+        entry = int((~np.isfinite(values) | (values < metric.lowest_value)).argmax())
+        row = first_number + int(table.indptr.searchsorted(entry, "right")) - 1
+        place = place_of(row, table.indices[entry], metric.feature_names)
+        raise RefusedValueError(_explain(values[entry], metric).format(name=name, place=place))
     for span in spans(table.shape[0], (1 << 18) // table.shape[1]):
         with np.errstate(all="ignore"):
             block = np.asarray(table[span], dtype=np.float64)

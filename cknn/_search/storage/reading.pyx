@@ -12,17 +12,18 @@ from cknn._search.storage.rows cimport FLOAT32, FLOAT64, UINT8, Matrix, read_row
 from cknn._search.storage.views cimport is_readable, matrix_of, readable
 from cknn._search.workspace cimport Scratch, read_point, scratch_for
 
+from cknn._inputs.sparse import SparseRows
 from cknn._search.simd.levels import kernel
 
 cnp.import_array()
 
 
 def is_read_in_place(table):
-    return isinstance(table, cnp.ndarray) and is_readable(table)
+    return is_readable(table) if isinstance(table, cnp.ndarray) else isinstance(table, SparseRows)
 
 
-def as_readable(cnp.ndarray array):
-    return readable(array)
+def as_readable(array):
+    return array if isinstance(array, SparseRows) else readable(array)
 
 
 def scattered(Py_ssize_t n_rows, Py_ssize_t count):

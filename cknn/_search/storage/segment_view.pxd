@@ -1,12 +1,14 @@
 from libc.stdint cimport int32_t
 
 from cknn._search.storage.rows cimport Matrix
+from cknn._search.storage.sparse cimport SparseMatrix
 
 
 cdef struct SegmentView:
     # A run of training rows, as the kernels see it. Searches name its rows by position.
     Py_ssize_t first_row
     Matrix rows
+    const SparseMatrix* sparse  # if it is not NULL, `rows` has only a shape
     bint rows_in_leaf_order
     const int32_t* row_numbers  # of each position, counted from first_row; NULL if they are the same
     const void* layout  # the search structure's own

@@ -1,7 +1,9 @@
 # NumPy arrays as the kernels' structs.
 cimport numpy as cnp
+from libc.stdint cimport int32_t
 
 from cknn._search.storage.rows cimport Matrix, storage_type
+from cknn._search.storage.sparse cimport SparseMatrix
 
 
 cdef inline bint is_readable(cnp.ndarray array) noexcept:
@@ -39,3 +41,16 @@ cdef inline void* vector_data(cnp.ndarray array, int kind, Py_ssize_t least_size
     ):
         raise ValueError(f"Expected a contiguous array of {least_size} or more, of NumPy type number {kind}.")
     return cnp.PyArray_DATA(array)
+
+
+cdef inline SparseMatrix sparse_matrix_of(table) except *:
+    cdef cnp.ndarray data = table.data
+    if not is_readable(data):
+        raise ValueError("Expected sparse rows of a type that rows are stored in.")
+    return SparseMatrix(
+        indptr=<const int32_t*>vector_data(table.indptr, cnp.NPY_INT32, len(table) + 1),
+        columns=<const int32_t*>vector_data(table.indices, cnp.NPY_INT32, len(data)),
+        values=cnp.PyArray_BYTES(data),
+        type=storage_type(cnp.PyArray_TYPE(data)),
+        value_bytes=cnp.PyArray_ITEMSIZE(data),
+    )

@@ -7,7 +7,14 @@ from cknn.distances._record import Arguments, Record
 def _make(given: Arguments) -> Metric:
     formula = ("_builtin.cosine_simd", "cosine")
     return Metric(
-        given.name, given.n_features, formula=formula, norm="squares", point_error=1e-14, float32_points=True
+        given.name,
+        given.n_features,
+        formula=formula,
+        norm="squares",
+        point_error=1e-14,
+        float32_points=True,
+        takes_sparse=True,
+        disjoint_distance=1,
     )
 
 

@@ -2,7 +2,7 @@
 """The cosine distance, whose points are the rows divided by their lengths."""
 
 from libc.float cimport DBL_MAX
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 
 from cknn._search.distance.distance cimport SQUARES, Coordinates, Distance
 from cknn.distances._builtin.fold cimport fold
@@ -31,6 +31,14 @@ cdef inline bint is_zero(const double* point, Py_ssize_t width) noexcept nogil:
     return True
 
 
+cdef inline bint are_disjoint(const double* a, const double* b, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t column
+    for column in range(width):
+        if a[column] != 0 and b[column] != 0:
+            return False
+    return True
+
+
 cdef double exact(
     const Distance* distance, const Coordinates* query, const double* row, double* spare
 ) noexcept nogil:
@@ -38,7 +46,9 @@ cdef double exact(
     if is_zero(query.point, distance.n_features) or is_zero(row, distance.n_features):
         return 1
     to_unit_vector(distance, row, spare)
-    return min(0.5 * fold(SQUARES, query.point, spare, 1, NULL, distance.n_features), 2.0)
+    cdef double length = min(0.5 * fold(SQUARES, query.point, spare, 1, NULL, distance.n_features), 2.0)
+    # Rows with no column in common all tie, and must not be put in order by rounding.
+    return 1 if fabs(length - 1) < 1e-9 and are_disjoint(query.point, spare, distance.n_features) else length
 
 
 cdef double to_chord(const Distance* _distance, double length) noexcept nogil:

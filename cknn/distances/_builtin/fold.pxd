@@ -1,7 +1,7 @@
 # Sums over the columns of a row, in the one order that every SIMD level uses.
 from libc.math cimport fabs
 
-from cknn._search.distance.distance cimport LARGEST, SQUARES, Norm
+from cknn._search.distance.distance cimport LARGEST, SQUARES, STRANDS, Norm
 from cknn._search.simd.simd cimport (
     LANES, LANES_LOG2, real, v_abs, v_add, v_load, v_load_bytes, v_load_floats, v_max, v_mul, v_splat,
     v_store, v_sub, vec,
@@ -9,7 +9,6 @@ from cknn._search.simd.simd cimport (
 from cknn._search.storage.rows cimport stored
 
 cdef enum:
-    STRANDS = 8
     STRAND_VECTORS = STRANDS >> LANES_LOG2
 
 

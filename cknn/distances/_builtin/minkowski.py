@@ -36,6 +36,7 @@ def _of_power(given: Arguments, p: float, formula: str = "minkowski") -> Metric:
         norm=_NORM_OF_POWER.get(p, "absolutes" if is_gap else "powers"),
         p=p,
         weights=weights,
+        takes_sparse=True,
     )
 
 

@@ -142,7 +142,8 @@ cdef inline bint sum_rows(
 
 
 cdef inline bint sum_by_norm(
-    const Distance* distance, const double* point, const Candidates* batch, const stored* first, Py_ssize_t step
+    const Distance* distance, const double* point, const Candidates* batch, const stored* first,
+    Py_ssize_t step,
 ) noexcept nogil:
     cdef Py_ssize_t width = distance.n_features
     if distance.norm == SQUARES:

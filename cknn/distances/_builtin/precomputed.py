@@ -11,6 +11,7 @@ def _make(given: Arguments) -> Metric:
         given.n_features,
         formula=("_builtin.precomputed_simd", "precomputed"),
         reads_row_numbers=True,
+        takes_sparse=True,
         lowest_value=LOWEST_DISTANCE,
         out_of_range=(
             "Negative values in data passed as precomputed distances: {name} contains {value} at {place}."

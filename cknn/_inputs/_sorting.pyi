@@ -1,0 +1,3 @@
+from typing import Any
+
+def sort_rows(rows: Any, out: Any, start: int, stop: int) -> bool: ...

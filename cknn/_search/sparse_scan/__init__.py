@@ -1,0 +1,1 @@
+"""The scan of sparse rows, column by column."""
