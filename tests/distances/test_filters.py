@@ -26,9 +26,7 @@ TABLES = {
     "far from the origin": lambda rng, shape: 1e9 + rng.normal(size=shape),
     "two tight clusters": lambda rng, shape: rng.choice([-1, 1], (shape[0], 1)) + 1e-7 * rng.random(shape),
     "columns of all sizes": lambda rng, shape: rng.normal(size=shape) * np.logspace(-30, 30, shape[1]),
-    "rows of any size": lambda rng, shape: (
-        rng.normal(size=shape) * 10 ** rng.uniform(-60, 60, (shape[0], 1))
-    ),
+    "rows of any size": lambda rng, shape: rng.normal(size=shape) * 10 ** rng.uniform(-60, 60, (shape[0], 1)),
     "growing": lambda rng, shape: rng.normal(size=shape) * np.logspace(0, 3, shape[0])[:, np.newaxis],
     "outliers": with_outliers,
     "huge": lambda rng, shape: rng.uniform(-1, 1, shape) * 1.7e308,
