@@ -83,6 +83,7 @@ typedef __m256i ivec;
 #define v_sqrt TYPED(sqrt)
 #define v_and TYPED(and)
 #define v_or TYPED(or)
+#define v_xor TYPED(xor)
 OP vec v_abs(vec a) { return TYPED(andnot)(v_splat(-0.0f), a); }
 
 #define ROW_BIAS 128
@@ -216,6 +217,7 @@ OP vec v_max(vec a, vec b) { return TYPED(vbslq)(TYPED(vcgtq)(a, b), a, b); }
 OP vec v_fma(vec a, vec b, vec c) { return TYPED(vfmaq)(c, a, b); }
 OP vec v_and(vec a, vec b) { return AS_REAL(UNSIGNED(vandq)(AS_INT(a), AS_INT(b))); }
 OP vec v_or(vec a, vec b) { return AS_REAL(UNSIGNED(vorrq)(AS_INT(a), AS_INT(b))); }
+OP vec v_xor(vec a, vec b) { return AS_REAL(UNSIGNED(veorq)(AS_INT(a), AS_INT(b))); }
 OP vec v_shift_down(vec a) { return AS_REAL(UNSIGNED(vshrq_n)(AS_INT(a), MANTISSA_BITS)); }
 OP vec v_shift_up(vec a) { return AS_REAL(UNSIGNED(vshlq_n)(AS_INT(a), MANTISSA_BITS)); }
 OP unsigned v_at_most(vec a, vec b) {
@@ -263,6 +265,7 @@ MAP(v_abs, (vec a), lane, BY_TYPE(fabsf, fabs)(a.lane[i]))
 MAP(v_sqrt, (vec a), lane, BY_TYPE(sqrtf, sqrt)(a.lane[i]))
 MAP(v_and, (vec a, vec b), bits, a.bits[i] & b.bits[i])
 MAP(v_or, (vec a, vec b), bits, a.bits[i] | b.bits[i])
+MAP(v_xor, (vec a, vec b), bits, a.bits[i] ^ b.bits[i])
 MAP(v_shift_down, (vec a), bits, a.bits[i] >> MANTISSA_BITS)
 MAP(v_shift_up, (vec a), bits, a.bits[i] << MANTISSA_BITS)
 MAP(b_to_real, (ivec a), lane, (real)a.word[i])

@@ -48,6 +48,7 @@ cdef extern from "simd.h" nogil:
     vec v_sqrt(vec a)
     vec v_and(vec a, vec b)
     vec v_or(vec a, vec b)
+    vec v_xor(vec a, vec b)
     vec v_shift_down(vec a)  # the bits, by the width of the mantissa
     vec v_shift_up(vec a)
     unsigned v_at_most(vec a, vec b)  # one bit a lane
