@@ -13,6 +13,7 @@ from cknn._estimator.base import model_of
 from cknn._estimator.voting import VotingBase
 from cknn._inputs.labels import merge_classes
 from cknn._inputs.rounding import check_rounding
+from cknn._inputs.sparse import SparseRows, is_sparse
 from cknn._inputs.tables import as_table
 from cknn._model.labels import balanced_weights, read_labels
 from cknn._model.targets import read_targets
@@ -44,11 +45,11 @@ class Task:
         self._keeps_x_as_given = self.has_earlier_steps and not self._is_precomputed
         self.X = X
         self._names = None
-        self._table = X
+        self._table = X.tocsr() if self._keeps_x_as_given and is_sparse(X) else X
         if not self._keeps_x_as_given:
             table, self._names = as_table(X)
             check_rounding(X, table, self._names)
-            self._table = table[:]
+            self._table = table.to_scipy() if isinstance(table, SparseRows) else table[:]
         n_rows = _count_rows(self._table)
         if self._is_precomputed and self._table.shape[1] != n_rows:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {self._table.shape}.")
@@ -86,7 +87,8 @@ class Task:
             from sklearn.utils import _safe_indexing
 
             return _safe_indexing(self._table, rows)
-        taken = self._table.take(rows, axis=0) if self._table.flags.c_contiguous else self._table[rows]
+        table = self._table
+        taken = table[rows] if is_sparse(table) or not table.flags.c_contiguous else table.take(rows, axis=0)
         return taken[:, train] if self._is_precomputed else taken
 
 
