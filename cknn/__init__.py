@@ -9,10 +9,11 @@ if _machinery.PathFinder.find_spec("_float_mode", __path__) is None:
     )
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from cknn import distances, exceptions, metrics
+from cknn import distances, exceptions, metrics, neighbors
 from cknn._load import load
+from cknn._pass_on import pass_on
 from cknn._search import build_info
 from cknn.distances import get_include
 from cknn.neighbors.classifier import KNeighborsClassifier
@@ -20,26 +21,50 @@ from cknn.neighbors.nearest import NearestNeighbors
 from cknn.neighbors.regressor import KNeighborsRegressor
 from cknn.selection.select import KSelection, select_k
 
+if TYPE_CHECKING:
+    from cknn.neighbors import (
+        KNeighborsTransformer,
+        LocalOutlierFactor,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
+
 __version__ = "0.1.0"
 
 __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "KNeighborsTransformer",
     "KSelection",
+    "LocalOutlierFactor",
     "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
     "__version__",
     "build_info",
     "distances",
     "exceptions",
     "get_include",
+    "kneighbors_graph",
     "load",
     "metrics",
+    "radius_neighbors_graph",
     "select_k",
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """The modules that need an extra are imported on first use."""
+def __getattr__(name: str) -> Any:
+    """The rarer names, and the modules that need an extra, are imported on first use."""
     if name in ("distributed", "plot"):
         return importlib.import_module(f"cknn.{name}")
-    raise AttributeError(f"module 'cknn' has no attribute {name!r}")
+    if name in neighbors.__all__:
+        return getattr(neighbors, name)
+    return pass_on(name, __name__, "sklearn.neighbors")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

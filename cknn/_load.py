@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
+from cknn import neighbors
 from cknn._estimator.base import SAVED_CLASSES
-from cknn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-
-SavedEstimator = KNeighborsClassifier | KNeighborsRegressor | NearestNeighbors
 
 
-def load(path: str | os.PathLike[str]) -> SavedEstimator:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote, and rebuild its index. No code from the file is run.
 
     Parameters
@@ -41,13 +40,17 @@ def load(path: str | os.PathLike[str]) -> SavedEstimator:
 
     header, arrays = read_container(path)
     try:
+        if header["estimator"] in neighbors.__all__:
+            getattr(neighbors, header["estimator"])  # A class is registered when it is imported.
         estimator = SAVED_CLASSES[header["estimator"]](**decode_fields(header["parameters"], arrays))
         estimator._check_parameters()
         training = decode_fields(header["training"], arrays)
         estimator.__setstate__(
             {"state_version": header["state_version"], "attributes": {}, "training": training}
         )
+        if "output" in header:
+            estimator.set_output(transform=header["output"])  # type: ignore[attr-defined]
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"Cannot load {os.fspath(path)!r}, which holds no valid model: {cause}") from error
-    return estimator  # type: ignore[return-value]
+    return estimator

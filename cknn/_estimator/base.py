@@ -12,7 +12,7 @@ from cknn._estimator.locks import lock_for_change
 from cknn._estimator.parameters import check_search, check_unchanged, settings_of, snapshot
 from cknn._estimator.protocol import Estimator
 from cknn._float_mode import StandardFloats
-from cknn._inputs.names import as_feature_names
+from cknn._inputs.names import FeatureNames, as_feature_names
 from cknn._inputs.rounding import check_rounding
 from cknn._inputs.tables import as_table, has_no_rows
 from cknn._model.columns import Columns
@@ -28,7 +28,7 @@ SAVED_CLASSES: dict[str, type[NeighborsBase]] = {}
 class NeighborsBase(Estimator):
     """A subclass declares its parameters in `__init__`, and its kind of columns in `_COLUMNS`."""
 
-    n_neighbors: int
+    n_neighbors: Any = None
     algorithm: str
     leaf_size: int | None
     p: float
@@ -89,6 +89,8 @@ class NeighborsBase(Estimator):
             "parameters": encode_fields(self.get_params(deep=False), arrays),
             "training": encode_fields(_training_state(model), arrays),
         }
+        if output := vars(self).get("_sklearn_output_config"):
+            header["output"] = output["transform"]
         write_container(path, header, arrays)
 
     @property
@@ -137,6 +139,7 @@ class NeighborsBase(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags, record = super().__sklearn_tags__(), record_of(self.metric)
         tags.input_tags.pairwise = tags.input_tags.positive_only = record.is_precomputed
+        tags.input_tags.sparse = True
         tags.input_tags.allow_nan = record.allows_nan
         return tags
 
@@ -169,13 +172,12 @@ class NeighborsBase(Estimator):
         """`given` goes to the columns: y, and what follows it."""
         self._check_parameters()
         with StandardFloats():
-            table, names = as_table(X)
-            check_rounding(X, table, names)
+            table, names = _training_table(X)
             settings = settings_of(self, self._SETTINGS, names)
             columns = self._COLUMNS.empty(settings).appended(len(table), *given)
             if is_complete:
                 columns.check_complete()
-            model = Model(build_index(table, names, settings), settings, names, columns)
+            model = self._completed(Model(build_index(table, names, settings), settings, names, columns))
         with lock_for_change(self):
             self._model = model
         return self
@@ -194,8 +196,12 @@ class NeighborsBase(Estimator):
             check_rounding(X, table, model.feature_names, model.index.some_rows)
             columns = model.columns.appended(len(table), *given)
             index = model.index.appended(table, thread_count(self.n_jobs))
-            self._model = Model(index, model.settings, model.feature_names, columns)
+            self._model = self._completed(Model(index, model.settings, model.feature_names, columns))
         return self
+
+    def _completed(self, model: Model) -> Model:
+        """A subclass's last step in fitting, which has the index and may still fail."""
+        return model
 
     def _restored(self, training: dict[str, Any]) -> Model:
         """Fit again from stored state, checking it as `fit` checks its input."""
@@ -213,6 +219,16 @@ class NeighborsBase(Estimator):
 def model_of(estimator: NeighborsBase) -> Model:
     """The model that a call is to use throughout."""
     return estimator._model or estimator._refuse_unfitted()
+
+
+def _training_table(X: Any) -> tuple[Any, FeatureNames]:
+    """A fitted estimator or a tree stands for its rows."""
+    model = model_of(X) if isinstance(X, NeighborsBase) else getattr(X, "_model", None)
+    if isinstance(model, Model):
+        return model.index.rows(), model.feature_names
+    table, names = as_table(X)
+    check_rounding(X, table, names)
+    return table, names
 
 
 def _training_state(model: Model) -> dict[str, Any]:

@@ -9,7 +9,7 @@ radius : float
     Rows within this distance of a query, or at exactly it, are its neighbours.
 weights : "uniform", "distance" or callable
     A neighbour's vote: 1; 1 / distance, with exact matches taking the whole vote; or what a function
-    returns for the array of all the distances, which has a line for each query.
+    returns for an array of distances, which has a line for each query.
 algorithm : "auto", "kd_tree", "ball_tree" or "brute"
     The search, which changes speed only. "ball_tree" is taken as a request for the KD-tree.
 leaf_size : int, optional
@@ -28,6 +28,8 @@ class_weight : mapping or "balanced", optional
     A factor on each class's votes. The rows of a class of weight 0 are never neighbours.
 tie_break : "first" or "nearest"
     A drawn vote goes to the first in `classes_`, or to the drawn class with the nearest member.
+mode : "connectivity" or "distance"
+    Whether the graph's entries are ones or the distances.
 include_ties : bool
     Let every row at exactly the k-th distance vote, so that the order of the rows does not matter.""")
 
@@ -35,7 +37,7 @@ _OF_METHODS = by_name("""\
 X : array, frame or list of shape (n_rows, n_features)
     The rows. As queries, None stands for the training rows, of which none is its own neighbour.
 y : array of shape (n_rows,)
-    A classifier's labels, or a regressor's targets, which may have a column for each target.
+    A classifier's labels, or a regressor's targets. Either may have a column for each of several outputs.
 sample_weight : array of shape (n_rows,), optional
     A factor on each row's vote, or on its part in a score. A training row of weight 0 is never a neighbour.
 n_neighbors : int, optional
@@ -49,7 +51,17 @@ sort_results : bool
 mode : "connectivity" or "distance"
     Whether the entries are ones or the distances.""")
 
+_OF_FUNCTIONS = _OF_CLASSES | by_name("""\
+X : array, sparse matrix, frame or fitted estimator
+    The rows. An estimator stands for its training rows, and must have the same distance.
+include_self : bool or "auto"
+    Whether a row can be its own neighbour. "auto" is True for "connectivity" and False for "distance".""")
+
 _RETURNS = {"Self": "self\n    The fitted estimator.", "float": "float\n    The score."}
+
+
+def complete_function_docstrings(namespace: dict, names: list[str]) -> None:
+    complete_docstrings(namespace, names, _OF_FUNCTIONS, {})
 
 
 def complete_estimator_docstrings(estimator: type) -> None:

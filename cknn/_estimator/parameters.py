@@ -36,18 +36,18 @@ def check_unchanged(estimator: Any, settings: dict[str, Any], names: FeatureName
     for name in _FIXED_BY_FIRST_BATCH:
         if name in settings and (now := getattr(estimator, name)) is not settings[name]:
             now = ordered_params(estimator.metric, now, names) if name == "metric_params" else now
-            if not _is_same(now, settings[name]):
+            if not is_same(now, settings[name]):
                 raise ValueError(
                     f"{name} has changed since the model was fitted, so partial_fit cannot add to it. "
                     f"Set it back to {settings[name]!r:.60}, or call fit with all the rows."
                 )
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(_is_same(a[key], b[key]) for key in a)
+        return a.keys() == b.keys() and all(is_same(a[key], b[key]) for key in a)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_is_same, a, b))
+        return len(a) == len(b) and all(map(is_same, a, b))
     if hasattr(a, "__array__") or hasattr(b, "__array__"):
         return np.shape(a) == np.shape(b) and bool(np.all((np.asarray(a) == np.asarray(b)) | (a != a)))
     return a is b or a == b

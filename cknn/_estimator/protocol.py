@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
@@ -30,6 +31,17 @@ class _RequestSetter:
             return estimator._request(self.method, aliases)
 
         return set_request.__get__(estimator, owner)
+
+
+class _Borrowed:
+    """A method of scikit-learn's that fills a table of its diagram, which asks for it by this name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, owner: Any) -> Callable[..., Any]:
+        base = getattr(sys.modules.get("sklearn.base"), "BaseEstimator", None)
+        return getattr(base, self.name).__get__(estimator, owner)
 
 
 class Estimator:
@@ -69,6 +81,21 @@ class Estimator:
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name])]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """scikit-learn's diagram, for notebooks, if that is installed and has not been set to show text."""
+        try:
+            from sklearn import get_config
+            from sklearn.utils import estimator_html_repr
+        except ImportError as error:
+            raise AttributeError("The diagram needs scikit-learn.") from error
+        if get_config()["display"] != "diagram":
+            raise AttributeError("scikit-learn is set to show estimators as text.")
+        return functools.partial(estimator_html_repr, self)
+
+    _get_params_html = _Borrowed()
+    _get_fitted_attr_html = _Borrowed()
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags

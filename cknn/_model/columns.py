@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 from cknn._model.weights import Weights
+from cknn._vote.vote import Vote
 
 
 class Columns:
@@ -12,6 +13,7 @@ class Columns:
 
     weights: Weights
     voters: Any = None
+    vote_type: Any = Vote  # what counts the votes of `voters`
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights

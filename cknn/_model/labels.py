@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -47,13 +48,19 @@ class Labels(Columns):
         return cls(class_weight, codes, totals, Weights(), voters)
 
     def appended(self, n_rows: int, y: Any, sample_weight: Any, classes: Any = None) -> Self:  # type: ignore[override]
-        present, codes = read_labels(y, n_rows)
+        present, codes = read_labels(y.toarray() if hasattr(y, "tocsr") and y.shape[1:] < (2,) else y, n_rows)
         if classes is not None:
             present, places, _ = merge_classes(
                 present, encode_labels(classes, "classes")[0], ("y", "classes")
             )
             codes = places[codes]
         return self._with_rows(present, codes, as_weights(sample_weight, n_rows))
+
+    @cached_property
+    def most_frequent(self) -> list:
+        """Each output's commonest class, by sample weight."""
+        counts = np.bincount(self.state()["codes"], self.weights.values)
+        return [self.voters.classes[counts.argmax()]]
 
     def check_complete(self) -> None:
         check_weighted_classes(self.class_weight, self.voters.classes)
@@ -66,16 +73,8 @@ class Labels(Columns):
 
     @classmethod
     def from_state(cls, state: dict[str, Any], settings: dict[str, Any], n_rows: int) -> Self:
-        classes, places = encode_labels(state["classes"], "classes")
-        if not np.array_equal(places, np.arange(len(places))):
-            raise ValueError("classes must be sorted and distinct.")
         codes = np.asarray(state["codes"])
-        if (
-            codes.shape != (n_rows,)
-            or codes.dtype.kind != "i"
-            or not 0 <= codes.min() <= codes.max() < len(classes)
-        ):
-            raise ValueError(f"codes must be {n_rows} positions among {len(classes)} classes.")
+        classes = checked_classes(state["classes"], codes, n_rows)
         return cls.empty(settings)._with_rows(classes, codes, as_weights(state["sample_weight"], n_rows))
 
     def _with_rows(self, classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None) -> Self:
@@ -127,6 +126,20 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         message = "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
         warn(compatible(DataConversionWarning, message))
     return classes, codes
+
+
+def checked_classes(stored: Any, codes: np.ndarray, n_rows: int) -> np.ndarray:
+    """One output's classes from a saved model, if they and its codes are valid."""
+    classes, places = encode_labels(stored, "classes")
+    if not np.array_equal(places, np.arange(len(places))):
+        raise ValueError("classes must be sorted and distinct.")
+    if (
+        codes.shape != (n_rows,)
+        or codes.dtype.kind not in "iu"
+        or not 0 <= codes.min() <= codes.max() < len(classes)
+    ):
+        raise ValueError(f"codes must be {n_rows} positions among {len(classes)} classes.")
+    return classes
 
 
 def check_class_weight(class_weight: Any) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from cknn._inputs.names import FeatureNames, check_columns
 from cknn._inputs.options import as_count
 from cknn._inputs.tables import Table, as_table
@@ -29,6 +31,9 @@ class Model:
         self.columns = columns
         self.excluded = columns.weights.excluded
         self.n_eligible = columns.weights.n_eligible
+
+    def with_columns(self, columns: Columns) -> Model:
+        return Model(self.index, self.settings, self.feature_names, columns)
 
     def read_queries(self, X: Any, estimator: object) -> Table | None:
         """X as a table with the training columns. None stands for the training rows."""
@@ -58,6 +63,15 @@ class Model:
         distances, rows = nearest_matrices(self.index, table, request)
         queries = None if not vote.include_ties else self.index.rows() if table is None else table[:]
         vote.count(self.index.as_lists(distances, rows, queries, request))
+
+    def count_votes_within(
+        self, table: Table | None, vote: Vote, radius: np.ndarray, n_jobs: int | None, verbose: bool
+    ) -> None:
+        """The lists are counted as they come. One thread keeps a `weights` function on the caller's."""
+        threads = n_jobs if vote.weigh is None else 1
+        request = Request(None, self.excluded, threads, verbose, radius=radius)
+        request.wants_order = vote.needs_order
+        self.index.search(table, request, vote.count)
 
 
 def build_index(table: Table, names: FeatureNames, settings: dict[str, Any]) -> Index:

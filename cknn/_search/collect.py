@@ -40,10 +40,9 @@ def nearest_graph(index: Index, queries: Table | None, request: Request, with_di
     distances = np.empty(shape) if with_distances else None
 
     def write(lists: NeighbourLists) -> None:
-        lines = slice(len(lists)) if lists.numbers is None else lists.numbers
-        rows[lines] = lists.rows
+        rows[lists.lines] = lists.rows
         if distances is not None:
-            distances[lines] = lists.distances
+            distances[lists.lines] = lists.distances
 
     index.search(queries, request, write)
     return distances, rows, np.arange(0, rows.size + 1, request.k, dtype=rows.dtype)
@@ -95,9 +94,7 @@ def radius_graph(index: Index, queries: Table | None, request: Request, with_dis
             found = sum(len(lists.rows) for lists in held)
             size.add(found)
             for lists in held:
-                offsets[1:][slice(len(lists)) if lists.numbers is None else lists.numbers] = np.diff(
-                    lists.offsets
-                )
+                offsets[1:][lists.lines] = np.diff(lists.offsets)
             np.cumsum(offsets[start : stop + 1], out=offsets[start : stop + 1])
             rows.resize(offsets[stop], refcheck=False)
             distances.resize(offsets[stop] * with_distances, refcheck=False)

@@ -1,11 +1,10 @@
 """Lists of neighbours, with the columns that they vote by, as a vote reads them without the GIL."""
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t
 
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.storage.views cimport vector_data
-from cknn._vote.voters cimport Voters
+from cknn._vote.voters cimport Codes, Voters
 
 
 cdef struct Ballots:
@@ -13,10 +12,10 @@ cdef struct Ballots:
     const Py_ssize_t *rows
     const Py_ssize_t *offsets  # NULL if every line is `width` long
     const Py_ssize_t *numbers
-    const int32_t *codes
+    Codes codes
     const double *targets
     const double *sample_weights
-    const double *kernel  # a user's weights for the first `kernel_width` of each line
+    const double *kernel  # a user's weights for the first `kernel_width` of each line, or with offsets all
     Py_ssize_t n_lines
     Py_ssize_t width
     Py_ssize_t kernel_width
@@ -35,11 +34,11 @@ cdef inline Ballots ballots_of(NeighbourLists lists, cnp.ndarray kernel, Voters 
     ballots.width = cnp.PyArray_DIM(lists.rows, 1) if lists.offsets is None else 0
     ballots.numbers = <Py_ssize_t *>vector_data(lists.numbers, cnp.NPY_INTP, ballots.n_lines)
     ballots.kernel = <double *>vector_data(kernel, cnp.NPY_FLOAT64, 0)
-    ballots.kernel_width = 0 if kernel is None else cnp.PyArray_DIM(kernel, 1)
+    ballots.kernel_width = 0 if kernel is None else cnp.PyArray_DIM(kernel, cnp.PyArray_NDIM(kernel) - 1)
     ballots.has_own_voters = lists.voters is not None
     if ballots.has_own_voters:
         voters = lists.voters
-    ballots.codes = voters.code_data
+    ballots.codes = voters.code_column
     ballots.targets = voters.target_data
     ballots.sample_weights = voters.sample_weight_data
     return ballots
@@ -47,6 +46,10 @@ cdef inline Ballots ballots_of(NeighbourLists lists, cnp.ndarray kernel, Voters 
 
 cdef inline Py_ssize_t line_start(const Ballots *ballots, Py_ssize_t line) noexcept nogil:
     return ballots.offsets[line] if ballots.offsets else line * ballots.width
+
+
+cdef inline Py_ssize_t kernel_start(const Ballots *ballots, Py_ssize_t line) noexcept nogil:
+    return ballots.offsets[line] if ballots.offsets else line * ballots.kernel_width
 
 
 cdef inline Py_ssize_t query_on(const Ballots *ballots, Py_ssize_t line) noexcept nogil:

@@ -8,6 +8,9 @@ import numpy as np
 
 from cknn._inputs.options import check_flag, check_option
 from cknn._inputs.vectors import as_float64, as_reals
+from cknn._search.query.lists import NeighbourLists
+
+_RESULT = "The result of the `weights` function"
 
 
 def check_vote(weights: Any, tie_break: Any, include_ties: Any) -> None:
@@ -17,24 +20,40 @@ def check_vote(weights: Any, tie_break: Any, include_ties: Any) -> None:
     check_flag("include_ties", include_ties)
 
 
-def call_weights(weigh: Callable[[np.ndarray], Any], distances: np.ndarray) -> np.ndarray:
-    """A user's weights for these distances, finite and non-negative."""
+def weights_of(weigh: Callable[[np.ndarray], Any], lists: NeighbourLists, k: int) -> np.ndarray:
+    """A user's weights, finite and non-negative, for the first k of each line, or all of ragged lines."""
     # The function gets a copy, as some work in place.
-    weights = as_reals(weigh(distances.copy()), "The result of the `weights` function")
-    if weights.shape != distances.shape:
-        raise ValueError(
-            f"The `weights` function must return the shape that it is given, {distances.shape}, "
-            f"but returned {weights.shape}."
-        )
+    if lists.offsets is None:
+        distances = lists.distances[:, :k]
+        weights = as_reals(weigh(distances.copy()), _RESULT)
+        _check_shape(weights.shape, distances.shape)
+        lengths = np.full(len(distances), distances.shape[1])
+    else:
+        distances, lengths = lists.distances, np.diff(lists.offsets)
+        lines = np.empty(len(lists), object)
+        NeighbourLists(distances, lists.rows, lists.offsets).split_into(lines, distances.copy())
+        returned = weigh(lines)
+        _check_shape((len(returned),) if hasattr(returned, "__len__") else (), lines.shape)
+        for line, length in zip(returned, lengths.tolist(), strict=True):
+            _check_shape(np.shape(line), (length,))
+        weights = as_reals(np.concatenate(list(returned)), _RESULT)
     weights = as_float64(weights)
-    if not weights.min() >= 0:
+    if not weights.min(initial=0) >= 0:
         place = np.argmin(weights >= 0)
         raise ValueError(
             f"The `weights` function must return non-negative numbers, but gave {weights.flat[place]} "
             f"for the distance {distances.flat[place]}."
         )
-    if weights.max() == math.inf:
+    if weights.max(initial=0) == math.inf:
         # As 1 / distance does at an exact match: those rows take the whole vote.
         infinite = weights == math.inf
-        weights = np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
+        line_of = np.arange(len(lengths)).repeat(lengths).reshape(weights.shape)
+        weights = np.where(np.isin(line_of, line_of[infinite]), infinite, weights)
     return weights
+
+
+def _check_shape(returned: tuple[int, ...], given: tuple[int, ...]) -> None:
+    if returned != given:
+        raise ValueError(
+            f"The `weights` function must return the shape that it is given, {given}, but gave {returned}."
+        )

@@ -2,6 +2,7 @@
 
 from libc.math cimport fabs, frexp, isfinite, ldexp, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdlib cimport malloc
 
 cdef extern from "Python.h":
     const Py_ssize_t UNMET "(PY_SSIZE_T_MAX / 2)"  # above any draw order, and safe to add 1 to
@@ -34,11 +35,31 @@ cdef struct Sums:
     int exponent  # `total` and each `sum` stand for their value times 2^exponent
     TargetVotes *targets
     ClassVotes *classes
+    double *sides  # the votes for each indicator's first class, then those for each one's second
+    Py_ssize_t n_sides
     int32_t *met  # the classes met so far, and room for one more
     Py_ssize_t n_met
     int32_t leader
     int32_t *counts  # of each class, for plain votes
     int64_t lead  # for plain votes: the leader's count above its class, inverted so that the lower wins
+
+
+cdef inline Sums *allocate_sums(Py_ssize_t count, Py_ssize_t width, Py_ssize_t n_sides) noexcept nogil:
+    """`count` sums of `width` classes, targets or indicators. Not cleared, so that a vote costs O(k)."""
+    # A class's votes, its count and its place in `met` take no more than a target's votes.
+    cdef size_t size = width * sizeof(TargetVotes) + sizeof(double)
+    cdef Sums *sums = <Sums *>malloc(count * (sizeof(Sums) + size))
+    cdef char *own
+    cdef Py_ssize_t i
+    for i in range(count if sums else 0):
+        own = <char *>(sums + count) + i * size
+        sums[i].targets = <TargetVotes *>own
+        sums[i].classes = <ClassVotes *>own
+        sums[i].sides = <double *>own
+        sums[i].n_sides = n_sides
+        sums[i].counts = <int32_t *>(sums[i].classes + width)
+        sums[i].met = sums[i].counts + width
+    return sums
 
 
 cdef inline void start(Sums *sums, Py_ssize_t first_k, double first_distance) noexcept nogil:
@@ -58,6 +79,20 @@ cdef inline void clear_class(Sums *sums, Py_ssize_t which) noexcept nogil:
     sums.classes[which].sum = 0
     sums.classes[which].draw_order = UNMET
     sums.counts[which] = 0
+
+
+cdef inline void note_met(Sums *sums) noexcept nogil:
+    """Make ready for `clear_unmet`. Only plain votes have another use for `counts`."""
+    cdef Py_ssize_t i
+    for i in range(sums.n_met):
+        sums.counts[sums.met[i]] = i
+
+
+cdef inline void clear_unmet(Sums *sums, int32_t which) noexcept nogil:
+    """Whatever an unmet class has in `counts`, that place of `met` does not point back to it."""
+    cdef int32_t place = sums.counts[which]
+    if not (0 <= place < sums.n_met and sums.met[place] == which):
+        clear_class(sums, which)
 
 
 cdef inline bint is_moderate(double value) noexcept nogil:
@@ -96,6 +131,8 @@ cdef inline void rescale(Sums *sums, int exponent, Py_ssize_t n_targets) noexcep
         sums.classes[sums.met[i]].sum = ldexp(sums.classes[sums.met[i]].sum, shift)
     for i in range(n_targets):
         sums.targets[i].sum = ldexp(sums.targets[i].sum, shift)
+    for i in range(sums.n_sides):
+        sums.sides[i] = ldexp(sums.sides[i], shift)
     sums.total = ldexp(sums.total, shift)
     sums.exponent = exponent
 

@@ -16,7 +16,9 @@ class Output(IntEnum):
 
 @final
 class Vote:
-    depth: int
+    depth: Any
+    voteless: np.ndarray
+    needs_order: bool
     weigh: Callable | None
     include_ties: bool
     def __init__(
@@ -24,10 +26,10 @@ class Vote:
         voters: Voters,
         output: Output,
         n_queries: int,
-        ks: int | np.ndarray,
+        ks: int | np.ndarray | None,
         weights: Any,
         tie_break: str,
         include_ties: bool,
     ) -> None: ...
-    def count(self, lists: NeighbourLists) -> None: ...
+    def count(self, lists: NeighbourLists, kernel: np.ndarray | None = None) -> None: ...
     def result(self) -> Any: ...

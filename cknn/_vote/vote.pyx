@@ -6,24 +6,30 @@ The lists are read as ballots (ballots.pxd), and each query's are added to its s
 
 cimport cython
 cimport numpy as cnp
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
-from libc.stdlib cimport free, malloc
+from libc.stdint cimport int32_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memset
 
 from cknn._float_mode cimport enter_standard_mode, leave_standard_mode
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.storage.views cimport vector_data
 from cknn._vote.any_dtype cimport copy_item, empty_like_type, holds_objects
-from cknn._vote.ballots cimport Ballots, ballots_of, last_row, line_start, query_on, voter_at
-from cknn._vote.running_sums cimport (
-    ClassVotes, Sums, TargetVotes, add_class, add_plain_vote, add_targets, clear_class, scaled_vote, start,
-    write_means, write_shares, write_stds,
+from cknn._vote.ballots cimport Ballots, ballots_of, kernel_start, last_row, line_start, query_on, voter_at
+from cknn._vote.indicators cimport (
+    MOST_PLAIN_VOTES, add_indicators, add_plain_indicators, counts_to_sides, counts_to_winners,
+    sides_to_winners, start_plain_indicators, write_side_shares, write_winners,
 )
-from cknn._vote.voters cimport Voters
+from cknn._vote.running_sums cimport (
+    Sums, TargetVotes, add_class, add_plain_vote, add_targets, allocate_sums, clear_class,
+    clear_unmet, note_met, scaled_vote, start, write_means, write_shares, write_stds,
+)
+from cknn._vote.voters cimport Voters, code_at
 
 import numpy as np
 
-from cknn._vote.rules import call_weights, check_vote
+from cknn._vote.rules import check_vote, weights_of
 
 cnp.import_array()
 
@@ -47,24 +53,12 @@ cdef enum:
 
 @cython.final
 cdef class SumsMemory:
-    """Memory for running sums. It is not cleared, so that a vote costs O(k) and not O(classes)."""
-
     cdef Sums *items
 
-    def __cinit__(self, Py_ssize_t count, Py_ssize_t width):
-        cdef Py_ssize_t i
-        cdef char *own
-        # A class's votes, its count and its place in `met` take no more than a target's votes.
-        cdef size_t size = width * sizeof(TargetVotes) + sizeof(double)
-        self.items = <Sums *>malloc(count * (sizeof(Sums) + size))
+    def __cinit__(self, Py_ssize_t count, Vote vote):
+        self.items = allocate_sums(count, vote.n_sums, 2 * vote.voters.n_indicators)
         if self.items == NULL:
             raise MemoryError("No memory for counting votes.")
-        for i in range(count):
-            own = <char *>(self.items + count) + i * size
-            self.items[i].targets = <TargetVotes *>own
-            self.items[i].classes = <ClassVotes *>own
-            self.items[i].counts = <int32_t *>(self.items[i].classes + width)
-            self.items[i].met = self.items[i].counts + width
 
     def __dealloc__(self):
         free(self.items)
@@ -75,10 +69,13 @@ cdef class Vote:
     """The predictions for `n_queries` queries. Threads may `count` different queries at once.
 
     `ks` is one k, or an ascending intp array, which gives the result a second axis. Give `count` lists
-    that are `depth` wide, then take `result()`.
+    that are `depth` wide, then take `result()`. With None for `ks`, and so for `depth`, whole lists vote,
+    and a query with no vote is marked in `voteless`. Its result is all zero bytes.
     """
 
-    cdef readonly Py_ssize_t depth
+    cdef readonly object depth
+    cdef readonly cnp.ndarray voteless
+    cdef readonly bint needs_order  # whether the order of a list can change the result
     cdef Voters voters
     cdef Output output
     cdef readonly object weigh
@@ -116,20 +113,29 @@ cdef class Vote:
             self.ks = <Py_ssize_t *>vector_data(ks, cnp.NPY_INTP, 1)
             self.n_ks = len(ks)
         else:
-            self.only_k = ks
+            self.only_k = PY_SSIZE_T_MAX if ks is None else ks
             self.ks = &self.only_k
             self.n_ks = 1
-        # One more neighbour shows whether the k-th distance is shared.
-        self.depth = self.ks[self.n_ks - 1] + self.include_ties
-        self.n_sums = voters.n_classes + voters.n_targets
+        if ks is None:
+            self.voteless = np.zeros(n_queries, bool)
+        else:
+            # One more neighbour shows whether the k-th distance is shared.
+            self.depth = self.ks[self.n_ks - 1] + self.include_ties
+        self.n_sums = voters.n_classes + voters.n_targets + voters.n_indicators
+        self.needs_order = (
+            self.is_weighted(voters.sample_weight_data) or self.nearest_wins or voters.n_targets
+        )
         self.allocate(n_queries)
 
     cdef int allocate(self, Py_ssize_t n_queries) except -1:
-        cdef cnp.npy_intp shape[3]
+        cdef cnp.npy_intp shape[4]
         cdef int rank = 1 if self.k_array is None else 2
         cdef cnp.ndarray labels
         shape[0] = n_queries
         shape[1] = self.n_ks
+        if self.voters.n_indicators:
+            shape[rank] = self.n_sums
+            rank += 1
         if self.output == LABELS or self.output == CODES:
             labels = self.voters.classes
             if self.output == CODES or holds_objects(labels):
@@ -137,9 +143,11 @@ cdef class Vote:
             self.label_data = <char *>cnp.PyArray_DATA(labels)
             self.label_size = cnp.PyArray_ITEMSIZE(labels)
             self.values = empty_like_type(labels, rank, shape)
+            if self.voteless is not None:
+                memset(cnp.PyArray_DATA(self.values), 0, cnp.PyArray_NBYTES(self.values))
         else:
             if self.output == PROBABILITIES or self.voters.targets.ndim == 2:
-                shape[rank] = self.n_sums
+                shape[rank] = 2 if self.voters.n_indicators else self.n_sums
                 rank += 1
             self.values = cnp.PyArray_ZEROS(rank, shape, cnp.NPY_FLOAT64, False)
         self.value_data = <char *>cnp.PyArray_DATA(self.values)
@@ -154,18 +162,17 @@ cdef class Vote:
             return self.voters.classes[self.values]
         return (self.values, self.stds) if self.output == MEANS_AND_STDS else self.values
 
-    def count(self, NeighbourLists lists not None):
-        """Count the votes of some of the queries."""
+    def count(self, NeighbourLists lists not None, cnp.ndarray kernel=None):
+        """Count the votes of some of the queries. `kernel` spares calling `weigh`, if there is one k."""
         cdef Py_ssize_t which
         cdef unsigned float_mode = enter_standard_mode()
         try:
-            if self.weigh is None:
-                self.count_ks(lists, None, 0, self.n_ks)
+            if self.weigh is None or kernel is not None:
+                self.count_ks(lists, kernel, 0, self.n_ks)
             else:
                 # A user's weights may depend on all k distances, so each k gets a count of its own.
                 for which in range(self.n_ks):
-                    kernel = call_weights(self.weigh, lists.distances[:, : self.ks[which]])
-                    self.count_ks(lists, kernel, which, which + 1)
+                    self.count_ks(lists, weights_of(self.weigh, lists, self.ks[which]), which, which + 1)
         finally:
             leave_standard_mode(float_mode)
         if self.has_voteless_query:
@@ -177,7 +184,7 @@ cdef class Vote:
     cdef int count_ks(self, NeighbourLists lists, kernel, Py_ssize_t first_k, Py_ssize_t stop_k) except -1:
         cdef Ballots ballots = self.read(lists, kernel)
         cdef Py_ssize_t n_lines = ballots.n_lines
-        cdef SumsMemory memory = SumsMemory.__new__(SumsMemory, 1, self.n_sums)
+        cdef SumsMemory memory = SumsMemory.__new__(SumsMemory, 1, self)
         cdef cnp.ndarray tied = None
         cdef Py_ssize_t *tied_data = NULL
         cdef Py_ssize_t line, query, group_size, first, n_tied = 0
@@ -190,27 +197,31 @@ cdef class Vote:
         with nogil:
             for line in range(n_lines):
                 query = query_on(&ballots, line)
-                self.clear(memory.items, &ballots, line, first_k, False)
-                if is_plain:
+                if is_plain and self.voters.n_indicators:
+                    if self.count_plain_indicators(memory.items, &ballots, line, query):
+                        continue
+                self.clear(memory.items, &ballots, line, first_k)
+                if is_plain and self.voters.n_classes:
                     self.count_plain_line(memory.items, &ballots, line, query)
                 elif not self.count_line(memory.items, &ballots, line, query, stop_k):
                     tied_data[n_tied] = line
                     n_tied += 1
         group_size = max(1, min(SUM_ENTRIES // self.n_sums, PAGE_ENTRIES // FIRST_PAGE))
+        if n_tied:
+            memory = SumsMemory.__new__(SumsMemory, min(group_size, n_tied), self)
         first = 0
         while first < n_tied:
             lines = tied[first : min(first + group_size, n_tied)]
-            self.count_tied(lists, &ballots, lines, first_k, stop_k)
+            self.count_tied(lists, &ballots, lines, memory, first_k, stop_k)
             first += group_size
         return 0
 
     cdef int count_tied(
-        self, NeighbourLists lists, const Ballots *first_ballots, cnp.ndarray lines, Py_ssize_t first_k,
-        Py_ssize_t stop_k,
+        self, NeighbourLists lists, const Ballots *first_ballots, cnp.ndarray lines, SumsMemory memory,
+        Py_ssize_t first_k, Py_ssize_t stop_k,
     ) except -1:
         """Count again the lines whose ties run past the first page, each on sums that can be resumed."""
         cdef Py_ssize_t n_lines = len(lines)
-        cdef SumsMemory memory = SumsMemory.__new__(SumsMemory, n_lines, self.n_sums)
         cdef cnp.ndarray radii = np.empty(n_lines)
         cdef cnp.ndarray last_rows = np.empty(n_lines, np.intp)
         cdef cnp.ndarray slots
@@ -224,7 +235,7 @@ cdef class Vote:
             for slot in range(n_lines):
                 line = line_data[slot]
                 query = query_on(first_ballots, line)
-                self.clear(&memory.items[slot], first_ballots, line, first_k, True)
+                self.clear(&memory.items[slot], first_ballots, line, first_k)
                 self.count_line(&memory.items[slot], first_ballots, line, query, stop_k)
                 radius_data[slot] = memory.items[slot].last_distance
                 last_row_data[slot] = last_row(first_ballots, line)
@@ -245,6 +256,7 @@ cdef class Vote:
                 for i in range(n_slots):
                     slot = slot_data[i]
                     query = query_on(first_ballots, line_data[slot])
+                    self.clear_new_classes(&memory.items[slot], &ballots, i)
                     if not self.count_line(&memory.items[slot], &ballots, i, query, stop_k):
                         last_row_data[slot] = last_row(&ballots, i)
                         slot_data[n_open] = slot
@@ -255,35 +267,72 @@ cdef class Vote:
 
     cdef Ballots read(self, NeighbourLists lists, cnp.ndarray kernel) except *:
         cdef Ballots ballots = ballots_of(lists, kernel, self.voters)
-        ballots.is_weighted = (
-            self.by_distance
-            or self.weigh is not None
-            or self.voters.class_weight_data != NULL
-            or ballots.sample_weights != NULL
-        )
+        ballots.is_weighted = self.is_weighted(ballots.sample_weights)
         return ballots
+
+    cdef inline bint is_weighted(self, const double *sample_weights) noexcept:
+        return self.by_distance or self.weigh is not None or self.voters.class_weight_data or sample_weights
 
     cdef inline int32_t class_of(self, const Ballots *ballots, Py_ssize_t voter) noexcept nogil:
         if self.voters.class_of_code_data:
-            return self.voters.class_of_code_data[ballots.codes[voter]]
-        return ballots.codes[voter]
+            return self.voters.class_of_code_data[code_at(&ballots.codes, voter)]
+        return code_at(&ballots.codes, voter)
+
+    cdef inline const uint8_t *indicators_of(self, const Ballots *ballots, Py_ssize_t voter) noexcept nogil:
+        return <const uint8_t *>ballots.codes.data + voter * ballots.codes.stride
 
     cdef inline void clear(
-        self, Sums *sums, const Ballots *ballots, Py_ssize_t line, Py_ssize_t first_k, bint every_class
+        self, Sums *sums, const Ballots *ballots, Py_ssize_t line, Py_ssize_t first_k
     ) noexcept nogil:
-        """Make the sums ready for this line alone, or with `every_class` for later pages too."""
+        """Make the sums ready for this line."""
         cdef Py_ssize_t i, entry, first = line_start(ballots, line), stop = line_start(ballots, line + 1)
         start(sums, first_k, ballots.distances[first] if first < stop else 0)
         if self.voters.n_targets:
             for i in range(self.voters.n_targets):
                 sums.targets[i] = TargetVotes(sum=0, mean=0, variance=0, scale=1)
-        elif every_class or self.voters.n_classes <= stop - first:
+        elif self.voters.n_indicators:
+            memset(sums.sides, 0, sums.n_sides * sizeof(double))
+        elif self.voters.n_classes <= stop - first:
             for i in range(self.voters.n_classes):
                 clear_class(sums, i)
         else:
             for entry in range(first, stop):
                 if ballots.rows[entry] >= 0:
                     clear_class(sums, self.class_of(ballots, voter_at(ballots, entry)))
+
+    cdef inline void clear_new_classes(
+        self, Sums *sums, const Ballots *ballots, Py_ssize_t line
+    ) noexcept nogil:
+        """Make them ready for a further page too."""
+        cdef Py_ssize_t entry
+        if self.voters.n_classes:
+            note_met(sums)
+            for entry in range(line_start(ballots, line), line_start(ballots, line + 1)):
+                if ballots.rows[entry] >= 0:
+                    clear_unmet(sums, self.class_of(ballots, voter_at(ballots, entry)))
+
+    cdef inline bint count_plain_indicators(
+        self, Sums *sums, const Ballots *ballots, Py_ssize_t line, Py_ssize_t query
+    ) noexcept nogil:
+        """`count_line` under the default rules, for one k and a short line. False if it is not such."""
+        cdef Py_ssize_t entry, first = line_start(ballots, line), count = self.n_sums
+        cdef Py_ssize_t n_votes = min(self.ks[0], line_start(ballots, line + 1) - first)
+        if self.n_ks > 1 or not 0 < n_votes <= MOST_PLAIN_VOTES or ballots.rows[first + n_votes - 1] < 0:
+            return False
+        cdef uint8_t *counts = start_plain_indicators(sums)
+        for entry in range(first, first + n_votes):
+            add_plain_indicators(counts, self.indicators_of(ballots, voter_at(ballots, entry)), count)
+        if self.label_data:
+            counts_to_winners(counts, count, n_votes)
+            self.report_winners(query, counts)
+        else:
+            counts_to_sides(sums, counts, n_votes)
+            write_side_shares(sums, <double *>self.value_data + query * sums.n_sides)
+        return True
+
+    cdef inline void report_winners(self, Py_ssize_t cell, const uint8_t *winners) noexcept nogil:
+        cdef char *out = self.value_data + cell * self.n_sums * self.label_size
+        write_winners(out, winners, self.n_sums, self.label_data, self.label_size)
 
     cdef inline void count_plain_line(
         self, Sums *sums, const Ballots *ballots, Py_ssize_t line, Py_ssize_t query
@@ -317,7 +366,7 @@ cdef class Vote:
                 if sums.next_k == stop_k:
                     return True
             if column < ballots.kernel_width:
-                sums.last_kernel = ballots.kernel[line * ballots.kernel_width + column]
+                sums.last_kernel = ballots.kernel[kernel_start(ballots, line) + column]
             self.add_neighbour(sums, ballots, entry)
         else:
             if self.include_ties:
@@ -334,6 +383,8 @@ cdef class Vote:
         cdef Py_ssize_t draw_order = 0
         if n_targets:
             add_targets(sums, ballots.targets + voter * n_targets, n_targets, vote)
+        elif self.voters.n_indicators:
+            add_indicators(sums, self.indicators_of(ballots, voter), vote)
         else:
             if self.nearest_wins:
                 # Among equal distances the order is the rows', which `include_ties` must not depend on.
@@ -364,7 +415,15 @@ cdef class Vote:
         cdef Py_ssize_t cell = query * self.n_ks + sums.next_k
         sums.next_k += 1
         if sums.total == 0:
-            self.has_voteless_query = True
+            if self.voteless is None:
+                self.has_voteless_query = True
+            else:
+                cnp.PyArray_BYTES(self.voteless)[query] = True
+        elif self.voters.n_indicators:
+            if self.label_data:
+                self.report_winners(cell, sides_to_winners(sums))
+            else:
+                write_side_shares(sums, <double *>self.value_data + cell * sums.n_sides)
         elif self.label_data:
             copy_item(self.value_data, cell, self.label_data, sums.leader, self.label_size)
         elif self.output == PROBABILITIES:

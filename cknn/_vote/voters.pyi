@@ -18,4 +18,5 @@ class Voters:
         class_weights: np.ndarray | None = None,
         targets: np.ndarray | None = None,
         sample_weights: np.ndarray | None = None,
+        are_indicators: bool = False,
     ) -> None: ...

@@ -195,7 +195,7 @@ def test_k_above_the_number_of_rows_is_refused():
         (KNeighborsClassifier, None, None, "requires y"),
         (KNeighborsClassifier, Y[1:], None, "X has 120 and y has 119"),
         (KNeighborsClassifier, Y + 0.5, None, "continuous"),
-        (KNeighborsClassifier, X, None, "multi-output"),
+        (KNeighborsClassifier, X[:, :, None], None, "shape"),
         (KNeighborsClassifier, Y, -X[:, 0], "negative"),
         (KNeighborsClassifier, Y, np.zeros(120), "weight zero"),
         (KNeighborsRegressor, with_cell(X, np.nan), None, "y contains NaN.*row 7, column 2"),

@@ -24,21 +24,43 @@ from sklearn.utils import estimator_checks, estimator_html_repr
 import cknn
 from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
-ESTIMATORS = [KNeighborsClassifier(), KNeighborsRegressor(), NearestNeighbors()]
+ESTIMATORS = [
+    KNeighborsClassifier(),
+    KNeighborsRegressor(),
+    NearestNeighbors(),
+    cknn.RadiusNeighborsClassifier(),
+    cknn.RadiusNeighborsRegressor(),
+    cknn.KNeighborsTransformer(),
+    cknn.RadiusNeighborsTransformer(),
+    cknn.LocalOutlierFactor(5),
+    cknn.LocalOutlierFactor(5, novelty=True),
+]
 X, Y = make_classification(200, n_features=5, random_state=0)
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, cknn.RadiusNeighborsRegressor):
+        return {}
+    reason = "a weight scales a vote: it repeats no row"
+    failures = {}
+    if isinstance(estimator, cknn.RadiusNeighborsClassifier):
+        reason = failures["check_class_weight_classifiers"] = "its queries have no neighbour within 1"
+    return failures | {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".*does not inherit from")
     each_check = estimator_checks.parametrize_with_checks(
         ESTIMATORS,
-        expected_failed_checks=lambda _: {
-            "check_sample_weight_equivalence_on_dense_data": "a weight scales a vote: it repeats no row"
-        },
+        expected_failed_checks=expected_failures,
     )
     each_check = pytest.mark.parametrize(each_check.args[0], list(each_check.args[1]), **each_check.kwargs)
 
 
 @each_check
+@pytest.mark.filterwarnings("ignore:(One or more samples have no neighbors|Duplicate values)")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -47,6 +69,53 @@ def test_scikit_learns_checks(estimator, check):
 def test_scikit_learns_check_of_column_names(estimator):
     pytest.importorskip("pandas")
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("estimator", [each for each in ESTIMATORS if hasattr(each, "transform")], ids=repr)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+    ],
+)
+def test_scikit_learns_checks_of_a_transformers_output(estimator, check):
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
+
+
+def test_scikit_learns_check_of_class_weights_within_a_radius_that_suits_its_data():
+    estimator_checks.check_class_weight_classifiers("", cknn.RadiusNeighborsClassifier(50))
+
+
+def test_saved_estimators_open_in_a_program_that_has_not_named_their_classes(tmp_path):
+    for number, estimator in enumerate(ESTIMATORS):
+        clone(estimator).fit(X, Y).save(tmp_path / str(number))
+    script = f"import cknn; print([cknn.load(str(number)) for number in range({len(ESTIMATORS)})])"
+    shown = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert shown.strip() == str(ESTIMATORS)
+
+
+@pytest.mark.parametrize("module", [cknn, cknn.neighbors])
+def test_every_public_name_of_scikit_learns_is_there(module):
+    for name in sklearn.neighbors.__all__:
+        assert (getattr(module, name) is getattr(sklearn.neighbors, name)) == (name not in module.__all__)
+    assert set(module.__all__) <= set(dir(module))
+    assert not hasattr(module, "KNeighboursClassifier")
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_a_notebook_shows_scikit_learns_diagram(estimator):
+    assert "Not fitted" in estimator._repr_html_()
+    assert "Not fitted" not in clone(estimator).fit(X, Y)._repr_html_()
+    assert "<script>x" not in clone(estimator).set_params(metric="<script>x")._repr_html_()
+    with sklearn.config_context(display="text"):
+        assert not hasattr(estimator, "_repr_html_")
 
 
 META_ESTIMATORS = {

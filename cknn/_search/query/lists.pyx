@@ -30,6 +30,11 @@ cdef class NeighbourLists:
     def __len__(self):
         return len(self.rows) if self.offsets is None else len(self.offsets) - 1
 
+    @property
+    def lines(self):
+        """Where these queries are in an array with a line for each of the call's."""
+        return slice(len(self)) if self.numbers is None else self.numbers
+
     def further_ties(self, lines, radius, after_row, k):
         """For the queries on these lines, lists of the next k rows at exactly `radius`."""
         numbers = lines if self.numbers is None else self.numbers[lines]

@@ -12,6 +12,7 @@ class Request:
     skip: np.ndarray | None
     after_row: np.ndarray | None
     skips_self: bool
+    wants_order: bool
     out: tuple[np.ndarray | None, np.ndarray] | None
     wants_ties: bool
     def __new__(

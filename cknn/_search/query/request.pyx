@@ -21,7 +21,8 @@ cdef class Request:
     `radius` (or one for all) is an inclusive cap, and `skip` a row to leave out. With `after_row`, only
     later rows at exactly that radius are found.
 
-    With `wants_ties`, the lists can fetch further ties.
+    With `wants_ties`, the lists can fetch further ties. A radius search whose `wants_order` is turned off
+    leaves each list in whatever order it was found.
     """
 
     def __cinit__(
@@ -35,6 +36,7 @@ cdef class Request:
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.wants_ties = wants_ties
+        self.wants_order = True
         self.radius = radius
         self.skip = skip
         self.after_row = after_row

@@ -287,7 +287,7 @@ cdef class Chunk(Scratch):
             self.searcher.searches[number](
                 &self.workspace, self.searcher.views + number, self.pointers, self.size
             )
-        for item in range(self.size):
+        for item in range(self.size if self.k != KEEP_ALL or self.request.wants_order else 0):
             if not self.queries[item].nearest.is_sorted:
                 settle(&self.workspace, &self.queries[item].nearest)
         return 0
