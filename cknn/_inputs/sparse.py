@@ -20,6 +20,7 @@ class SparseRows:
     """Compressed rows with 32-bit indices, which ascend within each row. The arrays may be the caller's."""
 
     ndim = 2
+    is_own = False  # whether `data` and `indices` were made here, so that a model need not copy them
 
     def __init__(self, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> None:
         _check_count(len(data), "entries")
@@ -121,14 +122,16 @@ def read_compressed(
     _check_count(shape[1], "columns")
     _check_compressed(len(data), indices, indptr, shape, name, ("row", "column"))
     rows = SparseRows(data[: indptr[-1]], indices[: indptr[-1]], indptr, int(shape[1]))
-    if _ascends(rows):
+    if _ascends(rows[:64]) and _ascends(rows):
         return rows
     # scikit-learn's vectorizers give unsorted rows, so this is no rare case.
     doubles = rows.with_data(rows.data.astype(np.float64, copy=False))
     ordered = SparseRows(np.empty_like(doubles.data), np.empty_like(rows.indices), rows.indptr, rows.shape[1])
     tasks = spans(len(rows), _ROWS_A_TASK)
     if all(run(lambda span: sort_rows(doubles, ordered, span.start, span.stop), tasks, usable_cores())):
-        return ordered.with_data(ordered.data.astype(rows.dtype)) if rows.dtype.itemsize < 8 else ordered
+        ordered = ordered.with_data(ordered.data.astype(rows.dtype)) if rows.dtype.itemsize < 8 else ordered
+        ordered.is_own = True
+        return ordered
     return _summed(rows.data, rows.row_of_each_entry(), rows.indices, rows.shape)
 
 

@@ -64,6 +64,10 @@ cdef struct Distance:
     const double* parameters  # the formula's own
     # An optional short cut to the same numbers, which may decline by returning False.
     bint (*exact_many)(const Distance*, const Coordinates* query, const Candidates*) noexcept nogil
+    # And one for a sparse query and row.
+    bint (*exact_sparse)(
+        const Distance*, const Coordinates* query, const Coordinates* row, double* out
+    ) noexcept nogil
 
     # How filters may bound it. A map gives points of length 1 at most, to within `point_error`, unless
     # `to_query_radius` allows for rounding longer ones.

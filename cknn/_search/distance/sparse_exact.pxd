@@ -6,7 +6,7 @@
 from libc.stdint cimport INT32_MAX, int32_t
 from libc.string cimport memset
 
-from cknn._search.distance.distance cimport STRANDS, Coordinates, Distance, is_mapped, prefetch
+from cknn._search.distance.distance cimport STRANDS, Coordinates, Distance, is_mapped, map_query, prefetch
 from cknn._search.storage.sparse cimport SparseMatrix, read_entries
 from cknn._search.workspace cimport Workspace, reserve, spend
 
@@ -21,16 +21,15 @@ cdef struct PackedPair:
 
 
 cdef inline Py_ssize_t pack_pair(
-    const Distance* distance, const Coordinates* query, const int32_t* columns, const double* values,
-    Py_ssize_t count, const PackedPair* packed,
+    const Distance* distance, const Coordinates* query, const Coordinates* row, const PackedPair* packed
 ) noexcept nogil:
     """Returns the packed width. The places must hold zeros, and both rows' values be followed by one more."""
     cdef Py_ssize_t tail = distance.n_features & (STRANDS - 1), body = distance.n_features - tail
     cdef Py_ssize_t in_query = 0, in_row = 0, end = 0, tail_start = -1, place
     cdef int32_t column, query_column, row_column
-    while in_query < query.n_entries or in_row < count:
+    while in_query < query.n_entries or in_row < row.n_entries:
         query_column = query.columns[in_query] if in_query < query.n_entries else INT32_MAX
-        row_column = columns[in_row] if in_row < count else INT32_MAX
+        row_column = row.columns[in_row] if in_row < row.n_entries else INT32_MAX
         column = min(query_column, row_column)
         if column >= body and tail_start < 0:
             end = tail_start = (end + STRANDS - 1) & -STRANDS
@@ -38,7 +37,7 @@ cdef inline Py_ssize_t pack_pair(
         end = place + 1
         # Which row has the column cannot be predicted, so the other's write goes to an unused place.
         packed.query[place if query_column == column else -1] = query.values[in_query]
-        packed.row[place if row_column == column else -1] = values[in_row]
+        packed.row[place if row_column == column else -1] = row.values[in_row]
         in_query += query_column == column
         in_row += row_column == column
         if distance.weights != NULL:
@@ -46,12 +45,29 @@ cdef inline Py_ssize_t pack_pair(
     return (tail_start if tail_start >= 0 else (end + STRANDS - 1) & -STRANDS) + tail
 
 
+cdef inline double measure_packed(
+    const Distance* distance, const Coordinates* query, const Coordinates* row, const PackedPair* packed
+) noexcept nogil:
+    cdef Distance narrowed = distance[0]
+    cdef Coordinates packed_query
+    narrowed.n_features = narrowed.point_width = pack_pair(distance, query, row, packed)
+    if distance.weights != NULL:
+        narrowed.weights, narrowed.scales = packed.weights, packed.scales
+    packed_query.values = packed.query
+    packed_query.point = packed.point if is_mapped(distance) else packed.query
+    map_query(&narrowed, &packed_query)
+    cdef double length = narrowed.exact(&narrowed, &packed_query, packed.row, packed.spare)
+    memset(packed.query, 0, narrowed.n_features * sizeof(double))
+    memset(packed.row, 0, narrowed.n_features * sizeof(double))
+    return length
+
+
 cdef inline int measure_sparse(
     Workspace* workspace, const SparseMatrix* matrix, const Coordinates* query, const Py_ssize_t* places,
     Py_ssize_t count, double* distances,
 ) except -1 nogil:
-    cdef Distance narrowed = workspace.distance[0]
-    cdef Coordinates packed_query
+    cdef const Distance* distance = workspace.distance
+    cdef Coordinates row
     cdef PackedPair packed
     cdef Py_ssize_t item, first, longest = 0
     for item in range(count):
@@ -59,28 +75,20 @@ cdef inline int measure_sparse(
         longest = max(longest, matrix.indptr[places[item] + 1] - first)
         prefetch(matrix.columns + first)
         prefetch(matrix.values + first * matrix.value_bytes)
-    cdef Py_ssize_t room = min(
-        STRANDS * (longest + query.n_entries), workspace.distance.n_features
-    ) + 3 * STRANDS
-    cdef double* values = <double*>reserve(&workspace.rows, 7 * room * sizeof(double))
-    memset(values, 0, 7 * room * sizeof(double))
-    packed = PackedPair(
-        values + room, values + 2 * room, values + 3 * room, values + 4 * room, values + 5 * room,
-        values + 6 * room,
-    )
-    packed_query.values = packed_query.point = packed.query
-    if narrowed.weights != NULL:
-        narrowed.weights, narrowed.scales = packed.weights, packed.scales
+    cdef Py_ssize_t room = min(STRANDS * (longest + query.n_entries), distance.n_features) + 3 * STRANDS
+    cdef double* memory = <double*>reserve(&workspace.rows, 7 * room * sizeof(double))
+    packed.query = NULL
+    row.values = memory
     for item in range(count):
-        narrowed.n_features = narrowed.point_width = pack_pair(
-            workspace.distance, query, matrix.columns + matrix.indptr[places[item]], values,
-            read_entries(matrix, places[item], values), &packed,
-        )
-        if is_mapped(&narrowed):
-            narrowed.to_point(&narrowed, packed.query, packed.point)
-            packed_query.point = packed.point
-        distances[item] = narrowed.exact(&narrowed, &packed_query, packed.row, packed.spare)
-        memset(packed.query, 0, narrowed.n_features * sizeof(double))
-        memset(packed.row, 0, narrowed.n_features * sizeof(double))
-        spend(workspace, narrowed.n_features + 16)
-    return 0
+        row.columns = matrix.columns + matrix.indptr[places[item]]
+        row.n_entries = read_entries(matrix, places[item], memory)
+        if distance.exact_sparse != NULL and distance.exact_sparse(distance, query, &row, distances + item):
+            continue
+        if packed.query == NULL:
+            memset(memory + room, 0, 6 * room * sizeof(double))
+            packed = PackedPair(
+                memory + room, memory + 2 * room, memory + 3 * room, memory + 4 * room, memory + 5 * room,
+                memory + 6 * room,
+            )
+        distances[item] = measure_packed(distance, query, &row, &packed)
+    return spend(workspace, count * (4 * (longest + query.n_entries) + 16))

@@ -26,6 +26,7 @@ class ByColumn(NamedTuple):
 
     unit: float
     norms: np.ndarray
+    common_lengths: np.ndarray
     columns: np.ndarray
     starts: np.ndarray
     postings: np.ndarray
@@ -37,10 +38,10 @@ class ByColumn(NamedTuple):
 def build_sparse_segment(builder: Builder, table: SparseRows) -> SparseSegment:
     metric = builder.metric
     largest = checked_values(table, metric)
-    data = narrowest(table.data)
-    data, indices = (
-        builder.run(np.copy, [data, table.indices]) if data is table.data else (data, table.indices.copy())
-    )
+    arrays = [narrowest(table.data), table.indices]
+    if not table.is_own:
+        arrays = builder.run(np.copy, arrays) if arrays[0] is table.data else [arrays[0], arrays[1].copy()]
+    data, indices = arrays
     segment = SparseSegment(metric, SparseRows(data, indices, table.indptr.copy(), table.shape[1]))
     segment.nanoseconds_per_query = NANOSECONDS_PER_MEASURED_ENTRY * (len(data) + len(table))
     largest = (
@@ -77,7 +78,7 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
     # An odd number of cache lines keeps the common columns from competing for the same cache sets.
     stride = -(-n_rows // ROW_GROUP) * ROW_GROUP + 16
     spare_bytes = (
-        SPARSE_FACTOR * given_bytes - table.nbytes - 8 * (n_entries + int(np.count_nonzero(totals)) + n_rows)
+        SPARSE_FACTOR * given_bytes - table.nbytes - 8 * (n_entries + int(np.count_nonzero(totals)) + 2 * n_rows)
     )
     common = _common_ids(totals, n_rows, spare_bytes) if metric.norm in ("squares", "absolutes") else ids[:0]
     centres = np.zeros(len(common)) if metric.is_mapped else _centres(table, column_of_id[common])
@@ -88,6 +89,7 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
     used = np.flatnonzero(totals)
     by_column = ByColumn(
         unit,
+        aligned((stride,), np.float32),
         aligned((stride,), np.float32),
         column_of_id[used],
         np.append(starts[used], starts[-1]),
@@ -105,12 +107,8 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
         segment.write_columns(ids, slots[task], tasks[task].start, tasks[task].stop, builder.cancellation)
 
     builder.run(write, range(len(tasks)))
-    by_column.common[:, n_rows:] = 0
+    by_column.common[:, n_rows:] = by_column.common_lengths[n_rows:] = 0
     by_column.norms[n_rows:] = np.inf
-    if centres.any():
-        by_column.norms[:n_rows] += (
-            np.abs(by_column.common[centres != 0, :n_rows], dtype=float) ** metric.p
-        ).sum(axis=0)
     segment.nanoseconds_per_query = (
         NANOSECONDS_PER_QUERY
         + NANOSECONDS_PER_BOUND * (n_rows + n_entries - int(starts[-1]))

@@ -1,7 +1,8 @@
-from libc.math cimport fabs, pow
+from libc.float cimport FLT_MAX
+from libc.math cimport fabs, pow, sqrt
 from libc.stdint cimport int32_t
 
-from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, is_mapped
+from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, POWERS, SQUARES, Distance, is_mapped
 
 
 cdef enum:
@@ -22,6 +23,7 @@ cdef struct Posting:
 cdef struct Columns:
     double unit  # what points were multiplied by
     const float* norms  # of each row: the sum of its values' p-th powers or, for p = infinity, the largest
+    const float* common_lengths  # of each row, in the common columns alone
     const int32_t* columns
     const int32_t* starts
     const Posting* postings
@@ -55,3 +57,10 @@ cdef inline double with_term(const Distance* distance, double norm, double value
     if distance.norm == LARGEST:
         return max(norm, fabs(value))
     return norm + (fabs(value) if distance.norm == ABSOLUTES else pow(fabs(value), distance.p))
+
+
+cdef inline double to_length(const Distance* distance, double total) noexcept nogil:
+    total = max(total, 0)
+    if distance.norm == SQUARES:
+        return sqrt(total)
+    return min(pow(total, 1 / distance.p), FLT_MAX) if distance.norm == POWERS else total

@@ -11,29 +11,35 @@ Why the bound is safe. Rounding the points to floats, and summing m terms, errs 
 times N(q) + N(x) + D. For other p, each power is within a relative 1e-5 (p + 1); and below p = 1, moving a
 value by epsilon moves a term by epsilon^p of its size. `error` covers all this, and `floor` what underflows.
 
+The common columns can lower D by no more than 2 |q| |x| for p = 2, or 2 min(
+    |q|, |x|
+) for p = 1, in lengths over
+those columns. In text they weigh little, so they are read only for the rows that this does not rule out.
+
 For p = infinity a row is at least as far as its largest value, unless the query has that column too.
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, fabs, pow, sqrt
+from libc.math cimport INFINITY, fabs, pow
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cknn._search.distance.bounds cimport v_exp2, v_log2
 from cknn._search.distance.distance cimport (
-    ABSOLUTES, LARGEST, NO_NORM, POWERS, SQUARES, Coordinates, Distance, Norm,
+    ABSOLUTES, LARGEST, NO_NORM, POWERS, SQUARES, Coordinates, Distance, Norm, prefetch,
 )
-from cknn._search.results.nearest cimport Query, Search, is_too_far
+from cknn._search.distance.exact cimport measure
+from cknn._search.results.nearest cimport VERIFY_BATCH, Query, Search, is_too_far, offer_many, refresh
 from cknn._search.results.shortlist cimport (
-    Gauge, Shortlist, begin, conclude, place_shortlist, review, shortlist_bytes,
+    Gauge, Shortlist, begin, conclude, place_shortlist, review, shortlist_bytes, update_limit,
 )
 from cknn._search.results.verify cimport verify_range
 from cknn._search.simd.simd cimport (
-    LANES, REAL_MAX, lowest_bit, real, v_abs, v_at_most, v_fma, v_load, v_max, v_min, v_mul, v_splat, v_store,
-    v_sub, vec,
+    ALL_LANES, LANES, REAL_MAX, count_bits, lowest_bit, real, v_abs, v_at_most, v_fma, v_load, v_max, v_min,
+    v_mul, v_splat, v_store, v_sub, vec,
 )
 from cknn._search.sparse_scan.layout cimport (
-    ROW_GROUP, Columns, Posting, point_of_entries, scale_of, with_term,
+    ROW_GROUP, Columns, Posting, point_of_entries, scale_of, to_length, with_term,
 )
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.workspace cimport Workspace, carve, reserve, spend
@@ -41,8 +47,9 @@ from cknn._search.workspace cimport Workspace, carve, reserve, spend
 cdef enum:
     VECTORS = 8
     STEP = VECTORS * LANES
-    # A tile's sums stay in the first cache, and its common columns in the second for a block of queries.
-    TILE_ROWS = 4096
+    # A tile's sums stay in the first cache.
+    TILE_ROWS = 8192
+    PREFETCHED_LINES = 6
 
 cdef real MARKED = -1e35
 
@@ -63,6 +70,7 @@ cdef struct Scanner:
     Py_ssize_t n_rare
     Py_ssize_t n_common
     double norm
+    real common_length
     double error
     double floor
     # A row that has none of the first `n_keys` rare columns is at least this far, to the bit. Such rows often
@@ -115,6 +123,7 @@ cdef bint prepare(const Scan* scan, Scanner* scanner, const Coordinates* query, 
             term.common = <const real*>columns.common + place * columns.common_stride
             scanner.common[scanner.n_common] = term
             scanner.n_common += 1
+    scanner.common_length = to_length(distance, min(scanner.norm, 1e30))
     for entry in range(query.n_entries):
         if find(columns.common_columns, columns.n_common, query.columns[entry]) >= 0:
             continue
@@ -153,13 +162,6 @@ cdef inline double to_power(const Distance* distance, double length) noexcept no
     return pow(length, distance.p) if distance.norm == POWERS else length
 
 
-cdef inline double to_length(const Distance* distance, double total) noexcept nogil:
-    total = max(total, 0)
-    if distance.norm == SQUARES:
-        return sqrt(total)
-    return min(pow(total, 1 / distance.p), REAL_MAX) if distance.norm == POWERS else total
-
-
 cdef inline real threshold_of(const Scan* scan, const Scanner* scanner) noexcept nogil:
     """The shortlist's limit, for a bound that leaves out the query's own norm."""
     cdef double total = to_power(scan.workspace.distance, scanner.shortlist.limit) * (1 + scanner.error)
@@ -188,21 +190,34 @@ cdef void add_postings_for_powers(Term* term, real p, real* sums, int32_t stop) 
         term.next += count
 
 
+cdef inline void add_posting(
+    Norm norm, const Scan* scan, Posting posting, real value, real* sums
+) noexcept nogil:
+    """`sums` is indexed by row. With NO_NORM, the row is only marked."""
+    if norm == SQUARES:
+        sums[posting.row] += -2 * value * posting.value
+    elif norm == ABSOLUTES:
+        sums[posting.row] -= (2 if value > 0 else -2) * min(
+            max(posting.value, min(value, <real>0)), max(value, <real>0)
+        )
+    elif norm == NO_NORM or fabs(posting.value) >= scan.columns.norms[posting.row]:
+        sums[posting.row] = MARKED
+
+
 cdef inline void add_postings(
     Norm norm, const Scan* scan, Term* term, real* sums, int32_t stop
 ) noexcept nogil:
-    """`sums` is indexed by row. With NO_NORM, the rows are only marked."""
     cdef const Posting* posting = term.next
     cdef const Posting* end = term.end
-    cdef real value, factor = -2 * term.value, sign = 1 if term.value > 0 else -1, size = sign * term.value
+    cdef real value = term.value
+    cdef Py_ssize_t item
+    while end - posting >= 8 and posting[7].row < stop:
+        prefetch(posting + 8 * PREFETCHED_LINES)
+        for item in range(8):
+            add_posting(norm, scan, posting[item], value, sums)
+        posting += 8
     while posting < end and posting.row < stop:
-        value = posting.value
-        if norm == SQUARES:
-            sums[posting.row] += factor * value
-        elif norm == ABSOLUTES:
-            sums[posting.row] -= 2 * max(min(sign * value, size), <real>0)
-        elif norm == NO_NORM or fabs(value) >= scan.columns.norms[posting.row]:
-            sums[posting.row] = MARKED
+        add_posting(norm, scan, posting[0], value, sums)
         posting += 1
     term.next = posting
 
@@ -214,32 +229,47 @@ cdef inline vec with_common(Norm norm, vec sums, vec values, real value) noexcep
     return v_fma(values, v_splat(-2 if value > 0 else 2), sums)
 
 
-cdef int shortlist_rows(
-    const Scan* scan, Scanner* scanner, const vec* bounds, Py_ssize_t first, real threshold
-) except -1 nogil:
+cdef void shortlist_rows(
+    const Scan* scan, Scanner* scanner, const vec* bounds, unsigned hits, Py_ssize_t first
+) noexcept nogil:
     cdef const Distance* distance = scan.workspace.distance
     cdef Shortlist* shortlist = &scanner.shortlist
     cdef real lanes[LANES]
-    cdef Py_ssize_t vector, row
-    cdef unsigned hits
-    cdef double lowest, spread
-    for vector in range(VECTORS):
-        hits = v_at_most(bounds[vector], v_splat(threshold))
-        v_store(lanes, bounds[vector])
-        while hits:
-            row = first + vector * LANES + lowest_bit(hits)
-            lowest = lanes[lowest_bit(hits)] + scanner.norm * (1 - scanner.error) - scanner.floor
-            spread = 4 * scanner.error * (scanner.norm + scan.columns.norms[row]) + 2 * scanner.floor
-            hits &= hits - 1
-            shortlist.bounds[shortlist.size] = to_length(distance, lowest / (1 + scanner.error))
-            shortlist.estimates[shortlist.size] = to_length(
-                distance, lowest + spread
-            ) if lowest > -1e30 else REAL_MAX
-            shortlist.positions[shortlist.size] = row
-            shortlist.size += 1
-    if shortlist.size >= shortlist.review_at:
-        review(scan.workspace, scan.segment, &shortlist, 1)
-    return 0
+    cdef Py_ssize_t lane
+    cdef double lowest, highest
+    v_store(lanes, bounds[0])
+    while hits:
+        lane = lowest_bit(hits)
+        hits &= hits - 1
+        lowest = lanes[lane] + scanner.norm * (1 - scanner.error) - scanner.floor
+        highest = lowest + 4 * scanner.error * (
+            scanner.norm + scan.columns.norms[first + lane]
+        ) + 2 * scanner.floor
+        shortlist.bounds[shortlist.size] = to_length(distance, lowest / (1 + scanner.error))
+        shortlist.estimates[shortlist.size] = REAL_MAX if lanes[lane] < MARKED / 2 else to_length(
+            distance, highest
+        )
+        shortlist.positions[shortlist.size] = first + lane
+        shortlist.size += 1
+
+
+cdef inline vec least_with_common(Norm norm, vec sums, const real* lengths, real length) noexcept nogil:
+    if norm == SQUARES:
+        return v_fma(v_load(lengths), v_splat(-2 * length), sums)
+    return v_fma(v_min(v_load(lengths), v_splat(length)), v_splat(-2), sums)
+
+
+cdef inline void add_common(
+    Norm norm, const Scanner* scanner, vec* bounds, Py_ssize_t first, Py_ssize_t n_vectors
+) noexcept nogil:
+    cdef const Term* term
+    cdef Py_ssize_t item, vector
+    for item in range(scanner.n_common):
+        term = scanner.common + item
+        for vector in range(n_vectors):
+            bounds[vector] = with_common(
+                norm, bounds[vector], v_load(term.common + first + vector * LANES), term.value
+            )
 
 
 cdef inline int scan_tile(
@@ -247,37 +277,82 @@ cdef inline int scan_tile(
 ) except -1 nogil:
     """With NO_NORM, only the rows that have a key column are let through."""
     cdef vec bounds[VECTORS]
+    cdef vec lowest[VECTORS]
     cdef real* sums = scan.sums - start
     cdef const real* norms = <const real*>scan.columns.norms
-    cdef const Term* term
-    cdef Py_ssize_t item, vector, first = start
+    cdef const real* lengths = <const real*>scan.columns.common_lengths
+    cdef Py_ssize_t item, line, vector, row, first, n_terms = scanner.n_keys if norm == NO_NORM else scanner.n_rare
     cdef vec least, shrink = v_splat(1 - scanner.error)
+    cdef real length = scanner.common_length * (1 + scanner.error) + 1e-18
     cdef real threshold = MARKED / 2 if norm == NO_NORM else threshold_of(scan, scanner)
-    for item in range(scanner.n_keys if norm == NO_NORM else scanner.n_rare):
+    cdef unsigned chosen
+    for item in range(n_terms):
+        for line in range(PREFETCHED_LINES):
+            prefetch(scanner.rare[min(item + 1, n_terms - 1)].next + 8 * line)
         if norm == POWERS:
             add_postings_for_powers(scanner.rare + item, scan.workspace.distance.p, sums, stop)
         else:
             add_postings(norm, scan, scanner.rare + item, sums, stop)
-    while first < stop:
+    for item in range((stop - start + STEP - 1) // STEP):
+        first = start + item * STEP
         for vector in range(VECTORS):
-            bounds[vector] = v_fma(
-                v_load(norms + first + vector * LANES), shrink, v_load(sums + first + vector * LANES)
-            )
-            v_store(sums + first + vector * LANES, v_splat(0))
-        for item in range(scanner.n_common if norm == SQUARES or norm == ABSOLUTES else 0):
-            term = scanner.common + item
-            for vector in range(VECTORS):
-                bounds[vector] = with_common(
-                    norm, bounds[vector], v_load(term.common + first + vector * LANES), term.value
-                )
-        least = bounds[0]
+            row = first + vector * LANES
+            lowest[vector] = bounds[vector] = v_fma(v_load(norms + row), shrink, v_load(sums + row))
+            if norm == SQUARES or norm == ABSOLUTES:
+                lowest[vector] = least_with_common(norm, bounds[vector], lengths + row, length)
+            v_store(sums + row, v_splat(0))
+        least = lowest[0]
         for vector in range(1, VECTORS):
-            least = v_min(least, bounds[vector])
-        if v_at_most(least, v_splat(threshold)):
-            shortlist_rows(scan, scanner, bounds, first, threshold)
-            threshold = threshold if norm == NO_NORM else threshold_of(scan, scanner)
-        first += STEP
+            least = v_min(least, lowest[vector])
+        if not v_at_most(least, v_splat(threshold)):
+            continue
+        chosen = 0
+        for vector in range(VECTORS):
+            chosen |= <unsigned>(v_at_most(lowest[vector], v_splat(threshold)) != 0) << vector
+        if shortlist_step(norm, scan, scanner, bounds, chosen, first, threshold) and norm != NO_NORM:
+            threshold = threshold_of(scan, scanner)
     return spend(scan.workspace, (stop - start) * (scanner.n_common + 2) >> 3)
+
+
+cdef inline bint is_tied(const Scanner* scanner, const vec* bounds, real threshold) noexcept nogil:
+    """Whether a whole step is let through. Its rows are then likely to tie, which no estimate will settle."""
+    cdef vec greatest = bounds[0]
+    cdef Py_ssize_t vector
+    for vector in range(1, VECTORS):
+        greatest = v_max(greatest, bounds[vector])
+    return scanner.n_common == 0 and v_at_most(greatest, v_splat(threshold)) == ALL_LANES
+
+
+cdef inline bint shortlist_step(
+    Norm norm, const Scan* scan, Scanner* scanner, vec* bounds, unsigned chosen, Py_ssize_t first, real threshold
+) except -1 nogil:
+    """Finish the bounds of the chosen vectors, and shortlist their rows. Returns whether the limit may have fallen."""
+    cdef Shortlist* shortlist = &scanner.shortlist
+    cdef bint has_common = norm == SQUARES or norm == ABSOLUTES
+    cdef Py_ssize_t vector, row
+    cdef unsigned hits
+    if shortlist.n_verified and is_tied(scanner, bounds, threshold):
+        verify_range(scan.workspace, scan.segment, shortlist.query, first, first + STEP)
+        update_limit(scan.workspace.distance, shortlist)
+        return True
+    if has_common and count_bits(chosen & 15) + count_bits(chosen >> 4) > VECTORS // 2:
+        add_common(norm, scanner, bounds, first, VECTORS)
+        has_common, chosen = False, 0
+        for vector in range(VECTORS):
+            chosen |= <unsigned>(v_at_most(bounds[vector], v_splat(threshold)) != 0) << vector
+    while chosen:
+        vector = lowest_bit(chosen)
+        chosen &= chosen - 1
+        row = first + vector * LANES
+        if has_common:
+            add_common(norm, scanner, bounds + vector, row, 1)
+        hits = v_at_most(bounds[vector], v_splat(threshold))
+        if hits:
+            shortlist_rows(scan, scanner, bounds + vector, hits, row)
+    if shortlist.size < shortlist.review_at:
+        return False
+    review(scan.workspace, scan.segment, &shortlist, 1)
+    return True
 
 
 cdef int scan_any_tile(const Scan* scan, Scanner* scanner, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
@@ -295,14 +370,46 @@ cdef int scan_any_tile(const Scan* scan, Scanner* scanner, Py_ssize_t start, Py_
     return scan_tile(POWERS, scan, scanner, start, stop)
 
 
+cdef int offer_lengths(
+    Workspace* workspace, const SegmentView* segment, Query** empty, Py_ssize_t count
+) except -1 nogil:
+    """Rows of one length are all as far from an empty query, but for rounding. So such queries share a pass."""
+    cdef Py_ssize_t positions[VERIFY_BATCH]
+    cdef Py_ssize_t rows[VERIFY_BATCH]
+    cdef double lengths[VERIFY_BATCH]
+    cdef Py_ssize_t item, size, start = 0
+    cdef double least
+    while start < segment.rows.n_rows:
+        size = min(segment.rows.n_rows - start, <Py_ssize_t>VERIFY_BATCH)
+        for item in range(size):
+            positions[item] = start + item
+        measure(workspace, segment, empty[0], positions, size, lengths, rows)
+        least = lengths[0]
+        for item in range(size):
+            least = min(least, lengths[item])
+        for item in range(count):
+            if not is_too_far(&empty[item].nearest, least, rows[0]):
+                offer_many(workspace, &empty[item].nearest, lengths, rows, size)
+                refresh(workspace, &empty[item].nearest)
+        start += size
+    return 0
+
+
 cdef int scan_segment(
     Workspace* workspace, const SegmentView* segment, Query** queries, Py_ssize_t count
 ) except -1 nogil:
     cdef const Columns* columns = <const Columns*>segment.layout
     cdef Py_ssize_t n_rows = segment.rows.n_rows, capacity = min(3 * queries[0].nearest.k, n_rows) + 128
-    cdef Py_ssize_t item, start, stop, n_entries = 0, n_active = 0
+    cdef Py_ssize_t item, start, stop, n_entries = 0, n_active = 0, n_empty = 0
     for item in range(count):
         n_entries += queries[item].at.n_entries
+        if queries[item].at.n_entries == 0 and not columns.disjoint_distance >= 0:
+            queries[item], queries[n_empty] = queries[n_empty], queries[item]
+            n_empty += 1
+    if n_empty:
+        offer_lengths(workspace, segment, queries, n_empty)
+        queries += n_empty
+        count -= n_empty
     cdef Py_ssize_t scanner_bytes = sizeof(Scanner) + columns.n_common * sizeof(Term) + 4 * 64
     cdef char* memory = reserve(
         &workspace.search,

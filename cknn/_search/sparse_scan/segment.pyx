@@ -10,7 +10,7 @@ from cknn._search.distance.metric cimport Metric
 from cknn._search.plain_scan.segment cimport offer_all
 from cknn._search.segment cimport Segment
 from cknn._search.sparse_scan.layout cimport (
-    ROW_GROUP, Columns, Posting, point_of_entries, scale_of, with_term,
+    ROW_GROUP, Columns, Posting, point_of_entries, scale_of, to_length, with_term,
 )
 from cknn._search.storage.sparse cimport SparseMatrix, read_entries
 from cknn._search.storage.views cimport sparse_matrix_of, vector_data
@@ -63,6 +63,7 @@ cdef class SparseSegment(Segment):
         self.columns = Columns(
             unit=by_column.unit,
             norms=<const float*>vector_data(by_column.norms, cnp.NPY_FLOAT32, len(self)),
+            common_lengths=<const float*>vector_data(by_column.common_lengths, cnp.NPY_FLOAT32, len(self)),
             columns=<const int32_t*>vector_data(by_column.columns, cnp.NPY_INT32, 0),
             starts=<const int32_t*>vector_data(by_column.starts, cnp.NPY_INT32, len(by_column.columns) + 1),
             postings=<const Posting*>vector_data(by_column.postings, cnp.NPY_INT32, 0),
@@ -89,9 +90,10 @@ cdef class SparseSegment(Segment):
         cdef Py_ssize_t row, entry, first, count, slot
         cdef const double* point
         cdef double* values
-        cdef double norm, centre
+        cdef double norm, common_norm, centre
         cdef float value
         cdef bint has_unit_norms = columns.disjoint_distance >= 0
+        cdef bint is_centred = self.by_column.centres.any()
         scratch.open(distance, cancellation, 0)
         with nogil:
             for row in range(start, stop):
@@ -100,7 +102,7 @@ cdef class SparseSegment(Segment):
                 point = point_of_entries(
                     distance, values, read_entries(&self.matrix, row, values), values + count
                 )
-                norm = 0
+                norm = common_norm = 0
                 for entry in range(count):
                     slot = slots[ids[first + entry]]
                     centre = 0 if slot >= 0 else columns.centres[~slot]
@@ -110,9 +112,14 @@ cdef class SparseSegment(Segment):
                     if slot >= 0:
                         (<Posting*>columns.postings)[slot] = Posting(row, value)
                         slots[ids[first + entry]] = slot + 1
+                        norm = with_term(distance, norm, value)
                     else:
                         (<float*>columns.common)[~slot * columns.common_stride + row] = value
-                    if centre == 0:
-                        norm = with_term(distance, norm, value)
-                (<float*>columns.norms)[row] = 1 if has_unit_norms else norm
+                        common_norm = with_term(distance, common_norm, value * (centre == 0))
+                for slot in range(columns.n_common if is_centred else 0):
+                    if columns.centres[slot] != 0:
+                        value = columns.common[slot * columns.common_stride + row]
+                        common_norm = with_term(distance, common_norm, value)
+                (<float*>columns.norms)[row] = 1 if has_unit_norms else norm + common_norm
+                (<float*>columns.common_lengths)[row] = to_length(distance, common_norm)
                 spend(&scratch.workspace, count)

@@ -5,7 +5,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport fabs, sqrt
 
 from cknn._search.distance.distance cimport SQUARES, Coordinates, Distance
-from cknn.distances._builtin.fold cimport fold
+from cknn.distances._builtin.fold cimport fold, fold_sparse
 
 
 cdef void to_unit_vector(const Distance* distance, const double* row, double* point) noexcept nogil:
@@ -51,10 +51,26 @@ cdef double exact(
     return 1 if fabs(length - 1) < 1e-9 and are_disjoint(query.point, spare, distance.n_features) else length
 
 
+cdef bint exact_sparse(
+    const Distance* distance, const Coordinates* query, const Coordinates* row, double* out
+) noexcept nogil:
+    cdef Coordinates origin
+    origin.n_entries = 0
+    cdef double query_squares = fold_sparse(SQUARES, &origin, 1, query, 1, distance.n_features)
+    cdef double row_squares = fold_sparse(SQUARES, &origin, 1, row, 1, distance.n_features)
+    if min(query_squares, row_squares) < distance.least_safe_sum or max(query_squares, row_squares) > DBL_MAX:
+        return False
+    out[0] = 0.5 * fold_sparse(
+        SQUARES, query, sqrt(query_squares), row, sqrt(row_squares), distance.n_features
+    )
+    return out[0] < 1 - 1e-8
+
+
 cdef double to_chord(const Distance* _distance, double length) noexcept nogil:
     return sqrt(2 * length)
 
 
 def cosine(size_t address):
     cdef Distance* distance = <Distance*>address
+    distance.exact_sparse = exact_sparse
     distance.exact, distance.to_point, distance.to_radius = exact, to_unit_vector, to_chord

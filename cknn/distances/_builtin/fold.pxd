@@ -1,7 +1,8 @@
 # Sums over the columns of a row, in the one order that every SIMD level uses.
+from libc.limits cimport INT_MAX
 from libc.math cimport fabs
 
-from cknn._search.distance.distance cimport LARGEST, SQUARES, STRANDS, Norm
+from cknn._search.distance.distance cimport LARGEST, SQUARES, STRANDS, Coordinates, Norm
 from cknn._search.simd.simd cimport (
     LANES, LANES_LOG2, real, v_abs, v_add, v_load, v_load_bytes, v_load_floats, v_max, v_mul, v_splat,
     v_store, v_sub, vec,
@@ -14,6 +15,14 @@ cdef enum:
 
 cdef inline double combine(Norm norm, double a, double b) noexcept nogil:
     return max(a, b) if norm == LARGEST else a + b
+
+
+cdef inline double combine_strands(Norm norm, const double* ends) noexcept nogil:
+    return combine(
+        norm,
+        combine(norm, combine(norm, ends[0], ends[1]), combine(norm, ends[2], ends[3])),
+        combine(norm, combine(norm, ends[4], ends[5]), combine(norm, ends[6], ends[7])),
+    )
 
 
 cdef inline vec load_columns(const stored* values, Py_ssize_t step) noexcept nogil:
@@ -63,13 +72,43 @@ cdef inline double fold(
                     strands[vector] = v_add(strands[vector], terms)
         for vector in range(STRAND_VECTORS):
             v_store(<real*>ends + vector * LANES, strands[vector])
-        total = combine(
-            norm,
-            combine(norm, combine(norm, ends[0], ends[1]), combine(norm, ends[2], ends[3])),
-            combine(norm, combine(norm, ends[4], ends[5]), combine(norm, ends[6], ends[7])),
-        )
+        total = combine_strands(norm, ends)
     for column in range(n_blocks * STRANDS, n_blocks * STRANDS + (width & (STRANDS - 1))):
         term = <double>b[column * step] - (0 if a == NULL else a[column])
         term = term * term if norm == SQUARES else fabs(term)
         total = combine(norm, total, term if weights == NULL else term * weights[column])
     return total
+
+
+cdef inline double fold_sparse(
+    Norm norm, const Coordinates* a, double a_unit, const Coordinates* b, double b_unit, Py_ssize_t width
+) noexcept nogil:
+    """`fold` of two sparse rows, each divided by its unit, for a sum without weights."""
+    cdef double sums[2 * STRANDS]  # the strands, and then the remaining columns
+    cdef Py_ssize_t place, in_a = 0, in_b, body = width & -STRANDS
+    cdef int column, next_in_a = a.columns[0] if a.n_entries else INT_MAX
+    cdef double gap
+    for place in range(2 * STRANDS):
+        sums[place] = 0
+    for in_b in range(b.n_entries + 1):
+        column = b.columns[in_b] if in_b < b.n_entries else INT_MAX
+        while next_in_a < column:
+            add_term(norm, sums, next_in_a, body, a.values[in_a] / a_unit)
+            in_a += 1
+            next_in_a = a.columns[in_a] if in_a < a.n_entries else INT_MAX
+        if column == INT_MAX:
+            break
+        gap = b.values[in_b] / b_unit
+        if next_in_a == column:
+            gap -= a.values[in_a] / a_unit
+            in_a += 1
+            next_in_a = a.columns[in_a] if in_a < a.n_entries else INT_MAX
+        add_term(norm, sums, column, body, gap)
+    cdef double total = combine_strands(norm, sums)
+    for place in range(width - body):
+        total += sums[STRANDS + place]
+    return total
+
+
+cdef inline void add_term(Norm norm, double* sums, int column, Py_ssize_t body, double gap) noexcept nogil:
+    sums[(column & (STRANDS - 1)) + STRANDS * (column >= body)] += gap * gap if norm == SQUARES else fabs(gap)

@@ -9,7 +9,7 @@ from cknn._search.distance.distance cimport (
     ABSOLUTES, LARGEST, POWERS, SQUARES, Candidates, Coordinates, Distance, Norm, prefetch_candidate,
 )
 from cknn._search.storage.rows cimport FLOAT32, FLOAT64, UINT8, stored
-from cknn.distances._builtin.fold cimport fold
+from cknn.distances._builtin.fold cimport fold, fold_sparse
 
 cdef enum:
     LARGEST_MULTIPLIED_POWER = 8
@@ -181,6 +181,17 @@ cdef bint exact_many(
     return False
 
 
+cdef bint exact_sparse(
+    const Distance* distance, const Coordinates* query, const Coordinates* row, double* out
+) noexcept nogil:
+    if distance.norm == ABSOLUTES:
+        out[0] = fold_sparse(ABSOLUTES, query, 1, row, 1, distance.n_features)
+        return True
+    cdef double total = fold_sparse(SQUARES, query, 1, row, 1, distance.n_features)
+    out[0] = total if is_squared(distance) else sqrt(total)
+    return is_safe_sum(distance, total)
+
+
 cdef double root_of_square(const Distance* _distance, double square) noexcept nogil:
     return sqrt(square + 1e-300)  # A square of 0 may have underflowed.
 
@@ -190,6 +201,8 @@ def minkowski(size_t address):
     distance.exact = exact
     if distance.norm != POWERS and distance.weights == NULL:
         distance.exact_many = exact_many
+        if distance.norm != LARGEST:
+            distance.exact_sparse = exact_sparse
 
 
 def sqeuclidean(size_t address):
