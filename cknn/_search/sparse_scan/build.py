@@ -13,7 +13,7 @@ from cknn._search.storage.store import Builder
 from cknn._threads import spans
 
 # From this share of the rows, reading a value for every row is quicker than following postings.
-COMMON_SHARE = 0.08
+COMMON_SHARE = 0.12
 ENTRIES_PER_TASK = 1 << 17
 NANOSECONDS_PER_QUERY = 4000
 NANOSECONDS_PER_BOUND = 0.1

@@ -194,11 +194,12 @@ cdef inline void add_posting(
     Norm norm, const Scan* scan, Posting posting, real value, real* sums
 ) noexcept nogil:
     """`sums` is indexed by row. With NO_NORM, the row is only marked."""
+    cdef real two = 2, zero = 0  # Cython's own constants are doubles.
     if norm == SQUARES:
-        sums[posting.row] += -2 * value * posting.value
+        sums[posting.row] -= two * value * posting.value
     elif norm == ABSOLUTES:
-        sums[posting.row] -= (2 if value > 0 else -2) * min(
-            max(posting.value, min(value, <real>0)), max(value, <real>0)
+        sums[posting.row] -= (two if value > 0 else -two) * min(
+            max(posting.value, min(value, zero)), max(value, zero)
         )
     elif norm == NO_NORM or fabs(posting.value) >= scan.columns.norms[posting.row]:
         sums[posting.row] = MARKED
@@ -256,7 +257,7 @@ cdef void shortlist_rows(
 cdef inline vec least_with_common(Norm norm, vec sums, const real* lengths, real length) noexcept nogil:
     if norm == SQUARES:
         return v_fma(v_load(lengths), v_splat(-2 * length), sums)
-    return v_fma(v_min(v_load(lengths), v_splat(length)), v_splat(-2), sums)
+    return v_fma(v_min(v_load(lengths), v_splat(length)), v_splat(-2), sums) if norm == ABSOLUTES else sums
 
 
 cdef inline void add_common(
@@ -277,12 +278,11 @@ cdef inline int scan_tile(
 ) except -1 nogil:
     """With NO_NORM, only the rows that have a key column are let through."""
     cdef vec bounds[VECTORS]
-    cdef vec lowest[VECTORS]
     cdef real* sums = scan.sums - start
     cdef const real* norms = <const real*>scan.columns.norms
     cdef const real* lengths = <const real*>scan.columns.common_lengths
     cdef Py_ssize_t item, line, vector, row, first, n_terms = scanner.n_keys if norm == NO_NORM else scanner.n_rare
-    cdef vec least, shrink = v_splat(1 - scanner.error)
+    cdef vec bound, least, shrink = v_splat(1 - scanner.error)
     cdef real length = scanner.common_length * (1 + scanner.error) + 1e-18
     cdef real threshold = MARKED / 2 if norm == NO_NORM else threshold_of(scan, scanner)
     cdef unsigned chosen
@@ -295,22 +295,22 @@ cdef inline int scan_tile(
             add_postings(norm, scan, scanner.rare + item, sums, stop)
     for item in range((stop - start + STEP - 1) // STEP):
         first = start + item * STEP
+        least = v_splat(INFINITY)
         for vector in range(VECTORS):
             row = first + vector * LANES
-            lowest[vector] = bounds[vector] = v_fma(v_load(norms + row), shrink, v_load(sums + row))
-            if norm == SQUARES or norm == ABSOLUTES:
-                lowest[vector] = least_with_common(norm, bounds[vector], lengths + row, length)
-            v_store(sums + row, v_splat(0))
-        least = lowest[0]
-        for vector in range(1, VECTORS):
-            least = v_min(least, lowest[vector])
-        if not v_at_most(least, v_splat(threshold)):
-            continue
-        chosen = 0
+            bound = v_fma(v_load(norms + row), shrink, v_load(sums + row))
+            least = v_min(least, least_with_common(norm, bound, lengths + row, length))
+        if v_at_most(least, v_splat(threshold)):
+            chosen = 0
+            for vector in range(VECTORS):
+                row = first + vector * LANES
+                bounds[vector] = v_fma(v_load(norms + row), shrink, v_load(sums + row))
+                bound = least_with_common(norm, bounds[vector], lengths + row, length)
+                chosen |= <unsigned>(v_at_most(bound, v_splat(threshold)) != 0) << vector
+            if shortlist_step(norm, scan, scanner, bounds, chosen, first, threshold) and norm != NO_NORM:
+                threshold = threshold_of(scan, scanner)
         for vector in range(VECTORS):
-            chosen |= <unsigned>(v_at_most(lowest[vector], v_splat(threshold)) != 0) << vector
-        if shortlist_step(norm, scan, scanner, bounds, chosen, first, threshold) and norm != NO_NORM:
-            threshold = threshold_of(scan, scanner)
+            v_store(sums + first + vector * LANES, v_splat(0))
     return spend(scan.workspace, (stop - start) * (scanner.n_common + 2) >> 3)
 
 
