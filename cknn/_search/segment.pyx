@@ -1,10 +1,33 @@
 """What every search structure offers. Once built, a segment never changes."""
 
 cimport numpy as cnp
+from libc.math cimport fabs, ilogb, isfinite, ldexp
 
+from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, is_mapped
+from cknn._search.storage.rows cimport FLOAT64, Matrix
 from cknn._search.storage.views cimport matrix_of
 
 cnp.import_array()
+
+cdef enum:
+    SAMPLED_GAPS = 9
+    # Floats can square gaps of up to this many binary orders from 1, and those of near neighbours.
+    ORDINARY_EXPONENT = 30
+
+
+cdef double largest_gap(
+    const Distance* distance, const Matrix* rows, Py_ssize_t row, Py_ssize_t step
+) noexcept:
+    """Between a row and the one `step` after it."""
+    cdef const char* first = rows.data + row * rows.row_stride
+    cdef double values[2]
+    cdef double gap, largest = 0
+    cdef Py_ssize_t column
+    for column in range(rows.n_columns):
+        rows.type.read(first + column * rows.column_stride, step * rows.row_stride, 2, values)
+        gap = fabs(values[0] - values[1])
+        largest = max(largest, gap if distance.scales == NULL else gap * distance.scales[column])
+    return largest
 
 
 cdef class Segment:
@@ -14,10 +37,27 @@ cdef class Segment:
         self.metric = metric
         self.rows = rows
         self.view.rows = matrix_of(rows)
+        self.view.unit = 1
         self.algorithm = "brute"
         # Every block reads all the rows. While those stay in cache, small blocks keep the queries there too.
         self.block_size = min(max(rows.size >> 12, 128), 512)
         self.inline_queries = min((1 << 20) // rows.size, 16)
+
+    cdef void choose_unit(self) noexcept:
+        """If the gaps between a few rows are all extreme, scale the least extreme of them to about 1."""
+        cdef const Distance* distance = &self.metric.distance
+        cdef Py_ssize_t item, step = (self.view.rows.n_rows - 1) // SAMPLED_GAPS
+        cdef int exponent = 0, most = 900 if self.view.rows.type.code == FLOAT64 else 120
+        cdef double gap
+        if is_mapped(distance) or distance.norm not in (SQUARES, ABSOLUTES, LARGEST):
+            return
+        for item in range(SAMPLED_GAPS):
+            gap = largest_gap(distance, &self.view.rows, item * step, step)
+            if gap > 0 and isfinite(gap):
+                if abs(ilogb(gap)) <= ORDINARY_EXPONENT:
+                    return
+                exponent = ilogb(gap) if not exponent or abs(ilogb(gap)) < abs(exponent) else exponent
+        self.view.unit = ldexp(1, -min(max(exponent, -most), most))
 
     def __len__(self):
         return self.view.rows.n_rows

@@ -137,8 +137,36 @@ def test_long_lists_after_short_ones_are_not_held_twice(algorithm, return_distan
 @pytest.mark.parametrize("width", [1, 2])
 def test_far_queries_cost_little_more_at_other_p_than_at_2(width):
     rng = np.random.default_rng(6)
-    rows, queries = rng.random((100_000, width), np.float32), 5 + 10 * rng.random((50, width))
+    rows, queries = rng.random((100_000, width), np.float32), 5 + 10 * rng.random((12, width))
     euclidean, cubic = (
         work_per_query(build(rows, metric_of("minkowski", width, p=p)), queries, 1) for p in (2, 3)
     )
     assert cubic < 2 * euclidean
+
+
+@pytest.mark.parametrize("name", ["haversine", "cosine"])
+def test_repeated_rows_under_a_map_are_measured_once(name, simd_level):
+    rng = np.random.default_rng(7)
+    metric = metric_of(name, 2)
+    rows, queries = rng.integers(1, 4, (30_000, 2)) / 4, rng.integers(1, 6, (12, 2)) / 4
+    index = build(rows, metric)
+    np.testing.assert_array_equal(
+        nearest(index, queries, 5), oracle.least(pairwise(queries, rows, metric), 5)
+    )
+    assert work_per_query(index, queries) < 2 * work_per_query(build(rng.random(rows.shape), metric), queries)
+
+
+def test_whole_numbers_get_a_tree_under_a_map():
+    rows = np.random.default_rng(8).integers(1, 1000, (3000, 3), np.int32)
+    assert build(rows, metric_of("cosine", 3)).algorithm == "kd_tree"
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize(("dtype", "unit"), [("f4", 1e20), ("f4", 1e-25), ("f8", 1e200), ("f8", 1e-200)])
+def test_the_unit_of_the_rows_costs_nothing(algorithm, dtype, unit, simd_level):
+    values = np.random.default_rng(9).random((5012, 3))
+    usual, extreme = (
+        work_per_query(euclidean_index(scaled[12:], algorithm=algorithm), scaled[:12])
+        for scaled in (values.astype(dtype), (values * unit).astype(dtype))
+    )
+    assert extreme < 1.2 * usual

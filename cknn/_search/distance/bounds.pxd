@@ -10,6 +10,7 @@
 # - For other p, each logarithm and power of two is within 7e-6 in the exponent, rounding included. A term
 #   is then that of a gap off by 2e-5, and the sum and its root add 2e-5 / p. The stretch allows 5e-5 each.
 #   Whole and half powers are multiplied out, which errs by less.
+from libc.float cimport DBL_MIN
 from libc.math cimport exp2, fabs, pow
 
 from cknn._search.distance.distance cimport ABSOLUTES, MISMATCHES, POWERS, SQUARES, Distance, Norm, is_mapped
@@ -32,20 +33,26 @@ cdef struct LaneMetric:
     Gauge gauge  # without any query's slack
 
 
-cdef inline void prepare_metric(const Distance* distance, LaneMetric* metric, real* scales) noexcept nogil:
+cdef inline void prepare_metric(
+    const Distance* distance, double unit, LaneMetric* metric, real* scales
+) noexcept nogil:
     cdef Py_ssize_t column, width = distance.point_width
-    cdef double rounding = 4.0 * (width + 8) * REAL_EPSILON + 1e-12
+    cdef double scale, rounding = 4.0 * (width + 8) * REAL_EPSILON + 1e-12
     metric.width = width
     metric.scales = NULL
     metric.p = metric.line_error = 1
     metric.halves = 0
-    if distance.scales != NULL:
+    if distance.scales != NULL or unit != 1:
         for column in range(width):
-            scales[column] = min(distance.scales[column], REAL_MAX) * (distance.scales[column] > REAL_MIN)
+            scale = unit if distance.scales == NULL else unit * distance.scales[column]
+            scales[column] = min(scale, REAL_MAX) * (scale > REAL_MIN)
         metric.scales = scales
     metric.gauge = Gauge(
-        form=distance.norm, p=1, unit=1, slack=0, stretch=1 + rounding, floor=2.0 * width * REAL_MIN
+        form=distance.norm, p=1, unit=unit, slack=0, stretch=1 + rounding, floor=2.0 * width * REAL_MIN
     )
+    if unit > 1:
+        # A distance of record below this has lost digits.
+        metric.gauge.slack = DBL_MIN * unit
     if is_mapped(distance):
         # The points were rounded to `real`.
         metric.gauge.slack = 2 * REAL_EPSILON + distance.point_error

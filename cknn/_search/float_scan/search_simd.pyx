@@ -186,7 +186,7 @@ cdef int scan_segment(
     scan.n_active = count
     scan.formula = <const PanelFormula*>workspace.distance.panel_formula
     scan.spare_point = <real*>carve(&memory, point_bytes)
-    prepare_metric(workspace.distance, &scan.metric, <real*>carve(&memory, point_bytes))
+    prepare_metric(workspace.distance, segment.unit, &scan.metric, <real*>carve(&memory, point_bytes))
     for item in range(count):
         scanner = scan.active[item] = <Scanner*>carve(&memory, sizeof(Scanner))
         scanner.query.point = <real*>carve(&memory, point_bytes)

@@ -89,6 +89,8 @@ OP vec v_abs(vec a) { return TYPED(andnot)(v_splat(-0.0f), a); }
 #define ROW_BIAS 128
 #define b_splat X86(set1_epi32)
 #define b_min X86(min_epu8)
+#define v_min_positive(a, b) AS_REAL(X86(min_epi32)(AS_INT(a), AS_INT(b)))
+#define v_max_positive(a, b) AS_REAL(X86(max_epi32)(AS_INT(a), AS_INT(b)))
 /* Without this fence GCC 12 keeps each sum twice, once for each type it is cast to, and spills the tile. */
 #ifdef _MSC_VER
 #define fenced(a) (a)
@@ -209,6 +211,7 @@ typedef uint8x16_t ivec;
 #define v_div TYPED(vdivq)
 #define v_min TYPED(vminq)
 OP vec v_max(vec a, vec b) { return TYPED(vbslq)(TYPED(vcgtq)(a, b), a, b); }
+#define v_max_positive TYPED(vmaxq)
 #define v_abs TYPED(vabsq)
 #define v_sqrt TYPED(vsqrtq)
 #define v_least TYPED(vminvq)
@@ -260,6 +263,7 @@ MAP(v_div, (vec a, vec b), lane, a.lane[i] / b.lane[i])
 MAP(v_fma, (vec a, vec b, vec c), lane, a.lane[i] * b.lane[i] + c.lane[i])
 MAP(v_min, (vec a, vec b), lane, a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i])
 MAP(v_max, (vec a, vec b), lane, a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i])
+#define v_max_positive v_max
 MAP(v_tally, (vec counts, vec a, vec b), lane, counts.lane[i] + (a.lane[i] <= b.lane[i]))
 MAP(v_abs, (vec a), lane, BY_TYPE(fabsf, fabs)(a.lane[i]))
 MAP(v_sqrt, (vec a), lane, BY_TYPE(sqrtf, sqrt)(a.lane[i]))
@@ -284,6 +288,7 @@ OP ivec b_accumulate(ivec sum, ivec a) { EACH(i, 16) sum.word[i / 4] += a.byte[i
 OP ivec b_largest(ivec a) { ivec r = b_splat(0); EACH(i, 16) if (a.byte[i] > r.word[i / 4]) r.word[i / 4] = a.byte[i]; return r; }
 #endif
 
+#define v_min_positive v_min
 OP vec v_compress(vec a, unsigned mask) {
     real lanes[LANES], kept[LANES] = {0};
     v_store(lanes, a);

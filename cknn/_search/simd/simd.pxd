@@ -44,6 +44,8 @@ cdef extern from "simd.h" nogil:
     vec v_fma(vec a, vec b, vec c)  # a * b + c, rounded once or twice: for bounds only
     vec v_min(vec a, vec b)
     vec v_max(vec a, vec b)  # b if a is NaN, as memory past the end of a list may be
+    vec v_min_positive(vec a, vec b)  # for float lanes that are not negative or NaN, which is quicker
+    vec v_max_positive(vec a, vec b)
     vec v_abs(vec a)
     vec v_sqrt(vec a)
     vec v_and(vec a, vec b)

@@ -11,6 +11,7 @@ cdef struct SegmentView:
     const SparseMatrix* sparse  # if it is not NULL, `rows` has only a shape
     bint rows_in_leaf_order
     const int32_t* row_numbers  # of each position, counted from first_row; NULL if they are the same
+    double unit  # a power of two that brings usual gaps to where floats can square them
     const void* layout  # the search structure's own
 
 

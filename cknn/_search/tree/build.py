@@ -11,7 +11,7 @@ from cknn._search.storage.reading import points_of
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table
 from cknn._search.structure import Cost, Structure, Survey
-from cknn._search.tree.segment import FAN_OUT, TreeSegment
+from cknn._search.tree.segment import CUT_BYTES, FAN_OUT, TreeSegment
 
 # Queries take much the same time from 32 to 128, and larger leaves build faster.
 LEAF_SIZE = 64
@@ -26,8 +26,9 @@ WIDEST_MAPPED = 16
 def _suits(survey: Survey) -> bool:
     metric, table = survey.metric, survey.table
     if metric.is_mapped:
-        widest_value = np.result_type(table.dtype, np.float32).itemsize
-        return metric.point_width <= WIDEST_MAPPED and leaves_room(table, widest_value)
+        return metric.point_width <= WIDEST_MAPPED and leaves_room(
+            table, survey.builder.lossless_types(survey.sample, np.float32)[0].itemsize
+        )
     return metric.norm is not None or metric.monotone
 
 
@@ -73,30 +74,39 @@ def grow_tree(builder: Builder, tree: TreeSegment) -> TreeSegment:
     def number(span: slice) -> None:
         numbers[span] = np.arange(span.start, span.stop, dtype=numbers.dtype)
 
-    def grow(span: slice) -> np.ndarray:
+    def grow(span: slice) -> tuple[np.ndarray, np.ndarray]:
         # Leaves average over two rows and nodes over eight children. Memory never written costs nothing.
         most_nodes = (span.stop - span.start) // 16 + 2
         nodes = np.empty((most_nodes, tree.node_bytes), np.uint8)
-        return tree.grow(numbers, span.start, span.stop, nodes, builder.cancellation)
+        cuts = np.empty((8 * most_nodes, CUT_BYTES), np.uint8)
+        return tree.grow(numbers, span.start, span.stop, nodes, cuts, builder.cancellation)
 
     builder.run(number, builder.row_spans(tree.columns))
-    subtrees = builder.run(grow, _divide(builder, tree, numbers))
+    pieces, cuts = _divide(builder, tree, numbers)
+    subtrees = []
+    for span, (nodes, own_cuts) in zip(pieces, builder.run(grow, pieces), strict=True):
+        subtrees.append(nodes)
+        cuts[span.start, -span.stop] = own_cuts
     roots = [end - 1 for end in accumulate(map(len, subtrees))] if len(subtrees) > 1 else []
     if roots:
         subtrees.append(np.zeros((1, tree.node_bytes), np.uint8))
     nodes = aligned((sum(map(len, subtrees)), tree.node_bytes), np.uint8)
-    tree.set_root(np.concatenate(subtrees, out=nodes), roots)
+    tree.set_root(
+        np.concatenate(subtrees, out=nodes), np.concatenate([cuts[key] for key in sorted(cuts)]), roots
+    )
     return tree
 
 
-def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> list[slice]:
-    """Make the first few splits, so that threads have subtrees to share."""
+def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> tuple[list[slice], dict]:
+    """Make the first few splits, so that threads have subtrees to share. The cuts' keys sort in preorder."""
     largest = max(len(tree) // 12, VALUES_PER_SUBTREE // tree.columns.shape[1], 2 * tree.leaf_size, 256)
     pieces = [slice(0, len(tree))]
     finished: list[slice] = []
+    cuts = {}
 
     def split(span: slice) -> int:
-        return tree.split(numbers, span.start, span.stop, builder.cancellation)
+        cut = cuts[span.start, -span.stop] = np.empty((1, CUT_BYTES), np.uint8)
+        return tree.split(numbers, span.start, span.stop, cut, builder.cancellation)
 
     while pieces and builder.threads > 1:
         pieces.sort(key=lambda span: span.start - span.stop)
@@ -110,7 +120,7 @@ def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> list[sl
                 finished.append(span)
             else:
                 pieces += [slice(span.start, middle), slice(middle, span.stop)]
-    return sorted(pieces + finished, key=lambda span: span.start)
+    return sorted(pieces + finished, key=lambda span: span.start), cuts
 
 
 TREE = Structure(

@@ -3,7 +3,7 @@
 
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint16_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from cknn._search.distance.distance cimport Distance
 from cknn._search.simd.partition cimport partition
@@ -11,8 +11,8 @@ from cknn._search.simd.simd cimport (
     LANES, REAL_EPSILON, REAL_MIN, count_bits, first_lanes, lane_int, real, v_at_most, v_greatest, v_least,
     v_load, v_max, v_min, v_splat, v_sub, v_vacancy, vec, vectors_for,
 )
-from cknn._search.storage.rows cimport PADDING
-from cknn._search.tree.layout cimport DUPLICATES, FAN_OUT, LEAF, Node, Tree, TreeKernels
+from cknn._search.storage.rows cimport PADDING, Matrix
+from cknn._search.tree.layout cimport DUPLICATES, FAN_OUT, LEAF, Cut, Node, Tree, TreeKernels
 from cknn._search.workspace cimport Workspace, reserve, spend
 
 cdef enum:
@@ -32,6 +32,7 @@ cdef struct Grower:
     uint16_t* goes_left
     char* nodes
     Py_ssize_t n_nodes
+    Cut* cut  # the next to be written
 
 
 cdef struct Child:
@@ -40,7 +41,8 @@ cdef struct Child:
     int node  # its number, or -1 for a leaf
 
 
-cdef struct Cut:
+cdef struct Spread:
+    Py_ssize_t column
     const real* values
     real low
     real high
@@ -51,13 +53,13 @@ cdef inline real* column_at(const Tree* tree, Py_ssize_t column, Py_ssize_t posi
 
 
 cdef inline bint find_widest(
-    const Grower* grower, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_vectors, Cut* cut
+    const Grower* grower, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_vectors, Spread* spread
 ) noexcept nogil:
     """The column that spreads most over `n_vectors` evenly spaced vectors. False if none varies."""
     cdef const double* scales = grower.workspace.distance.scales
     cdef Py_ssize_t step = (count - LANES + n_vectors - 2) // (n_vectors - 1)
     cdef Py_ssize_t column, vector
-    cdef double spread, widest = -1
+    cdef double extent, widest = -1
     cdef const real* values
     cdef vec lows, highs
     cdef real low, high
@@ -69,29 +71,29 @@ cdef inline bint find_widest(
             highs = v_max(highs, v_load(values + min(vector * step, count - LANES)))
         low = v_least(lows)
         high = v_greatest(highs)
-        spread = <double>high - low
+        extent = <double>high - low
         if scales != NULL:
-            spread = min(spread, 1e300) * scales[column]
-        if (spread > widest) & (high > low):
-            widest = spread
-            cut[0] = Cut(values, low, high)
+            extent = min(extent, 1e300) * scales[column]
+        if (extent > widest) & (high > low):
+            widest = extent
+            spread[0] = Spread(column, values, low, high)
     return widest >= 0
 
 
-cdef real sample_median(const Cut* cut, Py_ssize_t count) noexcept nogil:
+cdef real sample_median(const Spread* spread, Py_ssize_t count) noexcept nogil:
     """Near the median, but below the column's highest value so that something goes right."""
     cdef real sample[MEDIAN_SAMPLE]
     cdef Py_ssize_t item, other, n_smaller
-    cdef real median = cut.low
+    cdef real median = spread.low
     for item in range(MEDIAN_SAMPLE):
-        sample[item] = cut.values[item * count // MEDIAN_SAMPLE]
+        sample[item] = spread.values[item * count // MEDIAN_SAMPLE]
     for item in range(MEDIAN_SAMPLE):
         n_smaller = 0
         for other in range(MEDIAN_SAMPLE):
             n_smaller += sample[other] < sample[item]
         if n_smaller <= MEDIAN_SAMPLE // 2:
             median = max(median, sample[item])
-    return max(min(median, cut.high - fabs(cut.high) * REAL_EPSILON - REAL_MIN), cut.low)
+    return max(min(median, spread.high - fabs(spread.high) * REAL_EPSILON - REAL_MIN), spread.low)
 
 
 cdef inline Py_ssize_t mark_left(
@@ -100,6 +102,7 @@ cdef inline Py_ssize_t mark_left(
     cdef Py_ssize_t vector, n_left = 0, n_whole = <size_t>count // LANES
     cdef uint16_t* goes_left = grower.goes_left
     cdef unsigned mask
+    grower.cut.value = pivot
     for vector in range(n_whole):
         mask = v_at_most(v_load(values + vector * LANES), v_splat(pivot))
         goes_left[vector] = mask
@@ -110,16 +113,16 @@ cdef inline Py_ssize_t mark_left(
 
 
 cdef Py_ssize_t mark_whole_leaves(
-    Grower* grower, const Cut* cut, Py_ssize_t count, Py_ssize_t about
+    Grower* grower, const Spread* spread, Py_ssize_t count, Py_ssize_t about
 ) noexcept nogil:
     """A whole number of leaves near `about`, with as near that many marked as bisection finds."""
     cdef Py_ssize_t size = grower.tree.leaf_size
     cdef Py_ssize_t n_left = min(max((about + size // 2) // size, 1), (count - 1) // size) * size
     cdef Py_ssize_t n_marked
-    cdef real low = cut.low, high = cut.high, middle
+    cdef real low = spread.low, high = spread.high, middle
     for _ in range(BISECTIONS):
         middle = <real>0.5 * low + <real>0.5 * high
-        n_marked = mark_left(grower, cut.values, count, middle)
+        n_marked = mark_left(grower, spread.values, count, middle)
         if n_marked == n_left:
             break
         low = middle if n_marked < n_left else low
@@ -157,6 +160,39 @@ cdef Py_ssize_t mark_copies(Grower* grower, Py_ssize_t start, Py_ssize_t count) 
     return n_copies
 
 
+cdef Py_ssize_t mark_same_rows(Grower* grower, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Of a range of one point, mark and count the copies of its middle row. A map can merge rows."""
+    cdef const Matrix* rows = grower.tree.rows
+    cdef const lane_int* numbers = grower.numbers + start
+    cdef Py_ssize_t item, n_copies = 0
+    cdef bint is_copy
+    if rows == NULL:
+        return count
+    memset(grower.goes_left, 0, (count // LANES + 1) * sizeof(uint16_t))
+    for item in range(count):
+        is_copy = 0 == memcmp(
+            rows.data + numbers[item] * rows.row_stride,
+            rows.data + numbers[count // 2] * rows.row_stride,
+            rows.n_columns * rows.column_stride,
+        )
+        grower.goes_left[item // LANES] |= is_copy << item % LANES
+        n_copies += is_copy
+    return n_copies
+
+
+cdef Py_ssize_t split_one_point(
+    Grower* grower, Py_ssize_t start, Py_ssize_t count, int depth
+) except -1 nogil:
+    """Set the copies of one row apart, or failing that, halve the range. 0 if it is all one row."""
+    cdef Py_ssize_t n_copies = mark_same_rows(grower, start, count)
+    if n_copies == count:
+        return 0
+    if n_copies < SMALLEST_LEAF or depth >= DEEPEST_CHOSEN_SPLIT:
+        return count // 2
+    reorder(grower, start, count)
+    return n_copies
+
+
 cdef Py_ssize_t split_blindly(Grower* grower, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
     """For a range that no cut divides well. Boxes are measured from the points, so any split is correct."""
     cdef Py_ssize_t n_copies, size = grower.tree.leaf_size
@@ -174,22 +210,30 @@ cdef Py_ssize_t split_range(Grower* grower, Py_ssize_t start, Py_ssize_t count) 
     """Reorder a range into two, and return the size of the first: 0 if all its points are the same."""
     cdef Py_ssize_t n_sampled = (64 if count < 2048 else 256) // LANES
     cdef Py_ssize_t n_left
-    cdef Cut cut = Cut(NULL, 0, 0)
-    if not find_widest(grower, start, count, n_sampled, &cut):
-        if not find_widest(grower, start, count, vectors_for(count) + 1, &cut):
+    cdef Spread spread = Spread(0, NULL, 0, 0)
+    if not find_widest(grower, start, count, n_sampled, &spread):
+        if not find_widest(grower, start, count, vectors_for(count) + 1, &spread):
             return 0
 
+    grower.cut.column = spread.column
     # The middle of the range gives compact boxes, and falls in the gaps between clusters.
-    n_left = mark_left(grower, cut.values, count, <real>0.5 * cut.low + <real>0.5 * cut.high)
+    n_left = mark_left(grower, spread.values, count, <real>0.5 * spread.low + <real>0.5 * spread.high)
     if grower.tree.full_leaves:
-        n_left = mark_whole_leaves(grower, &cut, count, min(max(n_left, count // 4), count - count // 4))
+        n_left = mark_whole_leaves(grower, &spread, count, min(max(n_left, count // 4), count - count // 4))
     elif min(n_left, count - n_left) < count // 8 + SMALLEST_LEAF:
-        n_left = mark_left(grower, cut.values, count, sample_median(&cut, count))
+        n_left = mark_left(grower, spread.values, count, sample_median(&spread, count))
         # A large range may shed a few rows, so that a stray cannot hide a run of duplicates.
         if min(n_left, count - n_left) < (1 if count > 8 * DEEPEST_CHOSEN_SPLIT else SMALLEST_LEAF):
             return split_blindly(grower, start, count)
     reorder(grower, start, count)
     return n_left
+
+
+cdef inline void begin_cut(Grower* grower, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Until a split says otherwise, everything goes left."""
+    grower.cut.value, grower.cut.column = INFINITY, 0
+    grower.cut.edges[0] = start
+    grower.cut.edges[1] = grower.cut.edges[2] = start + count
 
 
 cdef inline void store_range(real* box, const real* lows, const real* highs, Py_ssize_t count) noexcept nogil:
@@ -240,6 +284,8 @@ cdef void adopt_leaf(Grower* grower, Node* node, const Child* leaf) noexcept nog
         store_range(box, values, values, leaf.count)
         if box[0] != box[FAN_OUT]:
             node.link[slot] = LEAF
+    if node.link[slot] == DUPLICATES and mark_same_rows(grower, leaf.start, leaf.count) < leaf.count:
+        node.link[slot] = LEAF
 
 
 cdef void close_node(Grower* grower, Child* children, Py_ssize_t n_children) noexcept nogil:
@@ -269,14 +315,21 @@ cdef Py_ssize_t build_range(
     cdef Child right[FAN_OUT]
     cdef Py_ssize_t item, n_left = 0, n_first, n_second
     cdef bint is_leaf = count <= grower.tree.leaf_size
+    begin_cut(grower, start, count)
     if not is_leaf and depth < DEEPEST_CHOSEN_SPLIT:
         n_left = split_range(grower, start, count)
     elif not is_leaf:
         n_left = split_blindly(grower, start, count)
+    if n_left == 0 and not is_leaf:
+        n_left = split_one_point(grower, start, count, depth)
     if n_left == 0:
+        begin_cut(grower, start, count)
+        grower.cut += depth == 0  # Every subtree has a cut.
         children[0] = Child(start, count, -1)
         return 1
 
+    grower.cut.edges[1] = start + n_left
+    grower.cut += 1
     n_first = build_range(grower, start, n_left, depth + 1, children)
     n_second = build_range(grower, start + n_left, count - n_left, depth + 1, right)
     while n_first + n_second > FAN_OUT:
@@ -304,26 +357,32 @@ cdef int begin_growing(
 
 
 cdef Py_ssize_t split(
-    Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop
+    Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop, Cut* cut
 ) except -1 nogil:
     cdef Grower grower
     begin_growing(&grower, workspace, tree, numbers, stop - start)
-    return start + split_range(&grower, start, stop - start)
+    grower.cut = cut
+    begin_cut(&grower, start, stop - start)
+    cut.edges[1] = start + split_range(&grower, start, stop - start)
+    return cut.edges[1]
 
 
 cdef Py_ssize_t grow(
-    Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes
+    Workspace* workspace, Tree* tree, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes,
+    Cut** cuts,
 ) except -1 nogil:
-    """Build a subtree into `nodes`, its root last, and return their count."""
+    """Build a subtree into `nodes`, its root last, and return their count. `cuts` moves on past its own."""
     cdef Child children[FAN_OUT]
     cdef Grower grower
     cdef Py_ssize_t position
     begin_growing(&grower, workspace, tree, numbers, stop - start)
     grower.nodes = nodes
     grower.n_nodes = 0
+    grower.cut = cuts[0]
     close_node(&grower, children, build_range(&grower, start, stop - start, 0, children))
     for position in range(start, stop):
         tree.row_numbers[position] = grower.numbers[position]
+    cuts[0] = grower.cut
     return grower.n_nodes
 
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from cknn._search.distance.distance cimport Distance
-from cknn._search.results.nearest cimport Search
+from cknn._search.results.nearest cimport Query, Search
 from cknn._search.storage.rows cimport Matrix
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.workspace cimport Workspace
@@ -13,7 +13,7 @@ cdef enum:
 
 cdef enum:
     LEAF = 0
-    DUPLICATES = -1  # a leaf of any size whose points are all the same
+    DUPLICATES = -1  # a leaf of any size whose rows are all the same
 
 
 # A node has up to FAN_OUT children, and is followed by their tight boxes with one lane per child:
@@ -28,6 +28,20 @@ cdef struct Node:
     int32_t unused[FAN_OUT - 2]
 
 
+# One split in two. A tree's cuts lie in preorder.
+cdef struct Cut:
+    double value  # larger ones went right
+    int32_t column
+    int32_t edges[3]  # the left side's first position, the right side's, and the end
+    int32_t next[2]  # how many cuts after this one each side's is, or 0 for a leaf
+
+
+# Searches for those queries that lie close together, moves the others to the front, and counts them.
+ctypedef Py_ssize_t (*PacketSearch)(
+    Workspace*, const SegmentView*, Query** queries, Py_ssize_t count
+) except -1 nogil
+
+
 # Points are stored column by column in leaf order, so a leaf is the same range of every column:
 #
 #   column 0     | leaf 0 | leaf 1   | leaf 2 | ... padding
@@ -37,22 +51,25 @@ cdef struct Tree:
     void* columns
     Py_ssize_t stride  # in elements
     int32_t* row_numbers
+    bint is_double
+    const Matrix* rows  # in their own order, if the points are their images under a map
+    const Cut* cuts
     const char* root
     Py_ssize_t height
     Py_ssize_t node_bytes
     Py_ssize_t leaf_size
     bint full_leaves  # every leaf starts at a multiple of leaf_size
+    PacketSearch search_packets
 
 
 cdef struct TreeKernels:
-    Py_ssize_t (*split)(Workspace*, Tree*, void* numbers, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+    Py_ssize_t (*split)(
+        Workspace*, Tree*, void* numbers, Py_ssize_t start, Py_ssize_t stop, Cut* cut
+    ) except -1 nogil
     Py_ssize_t (*grow)(
-        Workspace*, Tree*, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes
+        Workspace*, Tree*, void* numbers, Py_ssize_t start, Py_ssize_t stop, char* nodes, Cut** cuts
     ) except -1 nogil
     void (*adopt)(const Distance*, const Tree*, char* parent, const char* child) noexcept nogil
-    int (*locate)(
-        Workspace*, const Tree*, const Matrix* queries, Py_ssize_t grain, int* homes
-    ) except -1 nogil
     Search search
 
 

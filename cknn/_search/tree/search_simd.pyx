@@ -6,13 +6,13 @@ So a block of queries walks in step: each round sorts the walkers by what they n
 branching, and then does each kind of step for all of them in one loop.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 
 from cknn._search.distance.bounds cimport (
     MOST_VECTORS, LaneMetric, lower_bounds, prepare_metric, prepare_query,
 )
 from cknn._search.distance.distance cimport (
-    ABSOLUTES, LARGEST, MISMATCHES, NO_NORM, POWERS, SQUARES, Norm, is_mapped, prefetch,
+    ABSOLUTES, LARGEST, MISMATCHES, NO_NORM, POWERS, SQUARES, Norm, prefetch,
 )
 from cknn._search.distance.exact cimport call_back
 from cknn._search.results.nearest cimport Query
@@ -21,15 +21,15 @@ from cknn._search.results.shortlist cimport (
 )
 from cknn._search.results.verify cimport offer_copies, verify_range
 from cknn._search.simd.simd cimport LANES, REAL_MAX, count_bits, first_lanes, real, v_at_most, v_splat, vec
-from cknn._search.storage.rows cimport Matrix
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.tree.layout cimport DUPLICATES, FAN_OUT, Node, Tree, TreeKernels, tree_of
 from cknn._search.tree.nodes cimport bound_children, child_node, children_within, nearest_child
-from cknn._search.workspace cimport LOCKSTEP, Workspace, carve, read_point, reserve, spend, whole_lines
+from cknn._search.workspace cimport LOCKSTEP, Workspace, carve, reserve, spend, whole_lines
 
 cdef enum:
     CACHED_BYTES = 1 << 19
     FETCHED_COLUMNS = 4
+    FEWEST_PACKED = 16
     LEAF_VECTORS = 4 - (LANES >> 4) * 2  # 32 rows at a time at most
     LEAF_STEP = LEAF_VECTORS * LANES
 
@@ -121,8 +121,7 @@ cdef inline int scan_leaf(
 cdef int offer_leaf(Lockstep* lockstep, Walker* walker, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
     """Offer a leaf's rows with no filter."""
     cdef Workspace* workspace = lockstep.workspace
-    # Different rows can round to one point on the sphere.
-    if walker.node.link[walker.child] == DUPLICATES and not is_mapped(workspace.distance):
+    if walker.node.link[walker.child] == DUPLICATES:
         offer_copies(workspace, lockstep.segment, walker.shortlist.query, start, stop)
     else:
         verify_range(workspace, lockstep.segment, walker.shortlist.query, start, stop)
@@ -298,7 +297,7 @@ cdef int gather(
     lockstep.workspace = workspace
     lockstep.segment = segment
     lockstep.size = count
-    prepare_metric(workspace.distance, &lockstep.metric, <real*>carve(&memory, point_bytes))
+    prepare_metric(workspace.distance, segment.unit, &lockstep.metric, <real*>carve(&memory, point_bytes))
     for item in range(count):
         walker = lockstep.walkers[item] = <Walker*>carve(&memory, sizeof(Walker))
         walker.point = <real*>carve(&memory, point_bytes)
@@ -315,6 +314,8 @@ cdef int search_tree(
 ) except -1 nogil:
     cdef Lockstep lockstep
     cdef Py_ssize_t start = 0
+    if count >= FEWEST_PACKED and tree_of(segment).search_packets != NULL:
+        count = tree_of(segment).search_packets(workspace, segment, queries, count)
     while start < count:
         gather(&lockstep, workspace, segment, queries + start, min(count - start, <Py_ssize_t>LOCKSTEP))
         start += lockstep.size
@@ -324,47 +325,5 @@ cdef int search_tree(
     return 0
 
 
-cdef int locate(
-    Workspace* workspace, const Tree* tree, const Matrix* queries, Py_ssize_t grain, int* homes
-) except -1 nogil:
-    """Where in leaf order each query falls, to within about `grain` positions. Any values will do."""
-    cdef real bounds[LOCKSTEP][FAN_OUT]
-    cdef int children[LOCKSTEP]
-    cdef const Node* nodes[LOCKSTEP]
-    cdef LaneMetric metric
-    cdef Py_ssize_t width = workspace.distance.point_width
-    cdef real* points = <real*>reserve(&workspace.search, (LOCKSTEP + 1) * width * sizeof(real))
-    cdef Py_ssize_t item, column, count, start = 0
-    cdef const double* point
-    cdef const Node* node
-    cdef int child, link, n_moved
-    prepare_metric(workspace.distance, &metric, points + LOCKSTEP * width)
-    while start < queries.n_rows:
-        count = min(queries.n_rows - start, <Py_ssize_t>LOCKSTEP)
-        for item in range(count):
-            nodes[item] = <const Node*>tree.root
-            point = read_point(workspace, queries, start + item)
-            for column in range(width):
-                points[item * width + column] = point[column] if fabs(point[column]) < REAL_MAX else 0
-        n_moved = count
-        while n_moved:
-            n_moved = 0
-            for item in range(count):
-                bound_children(SQUARES, &metric, points + item * width, nodes[item], bounds[item])
-            for item in range(count):
-                children[item] = nearest_child(bounds[item])
-            for item in range(count):
-                node, child = nodes[item], children[item]
-                homes[start + item] = node.start[child]
-                link = max(node.link[child], 0) * (node.count[child] > grain)
-                nodes[item] = <const Node*>(<const char*>node - link * tree.node_bytes)
-                n_moved += link != 0
-            # The last few would keep all the rest waiting, and are placed well enough already.
-            n_moved = n_moved if 8 * n_moved > count else 0
-        start += count
-    return 0
-
-
 def install(size_t kernels):
     (<TreeKernels*>kernels).search = search_tree
-    (<TreeKernels*>kernels).locate = locate

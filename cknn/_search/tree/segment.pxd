@@ -7,4 +7,4 @@ from cknn._search.tree.layout cimport Tree, TreeKernels
 cdef class TreeSegment(Segment):
     cdef Tree tree
     cdef TreeKernels kernels
-    cdef readonly cnp.ndarray columns, row_numbers, nodes
+    cdef readonly cnp.ndarray columns, row_numbers, nodes, cuts

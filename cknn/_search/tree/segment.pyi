@@ -6,6 +6,7 @@ from cknn._search.distance.metric import Metric
 from cknn._search.segment import Segment
 from cknn._search.workspace import Cancellation
 
+CUT_BYTES: int
 FAN_OUT: int
 
 class TreeSegment(Segment):
@@ -16,8 +17,16 @@ class TreeSegment(Segment):
     def __init__(
         self, metric: Metric, columns: np.ndarray, rows: np.ndarray | None, leaf_size: int, full_leaves: bool
     ) -> None: ...
-    def split(self, numbers: np.ndarray, start: int, stop: int, cancellation: Cancellation) -> int: ...
+    def split(
+        self, numbers: np.ndarray, start: int, stop: int, cut: np.ndarray, cancellation: Cancellation
+    ) -> int: ...
     def grow(
-        self, numbers: np.ndarray, start: int, stop: int, nodes: np.ndarray, cancellation: Cancellation
-    ) -> np.ndarray: ...
-    def set_root(self, nodes: np.ndarray, subtree_roots: Iterable[int]) -> None: ...
+        self,
+        numbers: np.ndarray,
+        start: int,
+        stop: int,
+        nodes: np.ndarray,
+        cuts: np.ndarray,
+        cancellation: Cancellation,
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+    def set_root(self, nodes: np.ndarray, cuts: np.ndarray, subtree_roots: Iterable[int]) -> None: ...

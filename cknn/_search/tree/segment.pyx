@@ -4,12 +4,14 @@ import numpy as np
 
 from libc.stdint cimport int32_t
 
+from cknn._search.distance.distance cimport Coordinates, is_mapped, map_query
 from cknn._search.distance.metric cimport Metric
-from cknn._search.storage.rows cimport FLOAT32, Matrix
+from cknn._search.storage.rows cimport FLOAT32, Matrix, read_row
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.storage.views cimport matrix_of, vector_data
-from cknn._search.tree.layout cimport FAN_OUT, Node, tree_of
-from cknn._search.workspace cimport LOCKSTEP, Cancellation, Scratch, scratch_for
+from cknn._search.tree.cuts cimport Range, find_leaves
+from cknn._search.tree.layout cimport FAN_OUT, Cut, Node, tree_of
+from cknn._search.workspace cimport LOCKSTEP, Cancellation, Scratch, Workspace, reserve, scratch_for
 
 from cknn._search.simd.levels import kernel
 from cknn._threads import spans
@@ -17,7 +19,7 @@ from cknn._threads import spans
 cnp.import_array()
 
 # For the Python modules. A plain assignment would name the C constant.
-globals().update(FAN_OUT=FAN_OUT)
+globals().update(CUT_BYTES=sizeof(Cut), FAN_OUT=FAN_OUT)
 
 cdef enum:
     FEWEST_ORDERED_QUERIES = 256
@@ -25,7 +27,7 @@ cdef enum:
     ROWS_PER_ORDERED_QUERY = 128
     # Fewer bytes of rows stay in cache whatever the order of the queries.
     LEAST_ORDERED_BYTES = 1 << 20
-    ORDER_BUCKETS_LOG2 = 11
+    FINEST_ORDER_LOG2 = 3  # few leaves are smaller
 
 
 ctypedef fused lane_type:
@@ -43,6 +45,19 @@ cdef void restore_order(
         if start <= row < stop:
             for column in range(width):
                 out[(row - start) * width + column] = columns[column * tree_of(segment).stride + position]
+
+
+cdef Py_ssize_t link_cuts(Cut* cut, const Cut* end) noexcept nogil:
+    """Link a cut to those under it, which follow it in preorder. Returns their number, with itself."""
+    cdef Py_ssize_t side, size = 1
+    for side in range(2):
+        cut.next[side] = 0
+        if cut + size == end:
+            continue
+        if cut[size].edges[0] == cut.edges[side] and cut[size].edges[2] == cut.edges[side + 1]:
+            cut.next[side] = size
+            size += link_cuts(cut + size, end)
+    return size
 
 
 cdef order_by(cnp.ndarray keys, Py_ssize_t largest, int shift):
@@ -70,9 +85,13 @@ cdef class TreeSegment(Segment):
         super().__init__(metric, columns if rows is None else rows)
         kernel(metric.level, "tree.build_simd", 8 * columns.itemsize).install(<size_t>&self.kernels)
         kernel(metric.level, "tree.search_simd", 8 * columns.itemsize).install(<size_t>&self.kernels)
+        kernel(metric.level, "tree.packets_simd", 32).install(<size_t>&self.tree, <size_t>&metric.distance)
         self.columns = columns
+        self.tree.is_double = columns.itemsize == 8
         self.row_numbers = np.empty(len(columns), np.int32)
         self.view.rows_in_leaf_order = rows is None
+        self.tree.rows = NULL if rows is None else &self.view.rows
+        self.choose_unit()
         self.view.layout = &self.tree
         self.tree.columns = cnp.PyArray_DATA(columns)
         self.tree.stride = cnp.PyArray_STRIDE(columns, 1) // columns.itemsize
@@ -84,7 +103,7 @@ cdef class TreeSegment(Segment):
         self.search = self.kernels.search
         self.algorithm = "kd_tree"
         self.inline_queries = 16
-        self.block_size = LOCKSTEP
+        self.block_size = 2 * LOCKSTEP
 
     @property
     def node_bytes(self):
@@ -94,11 +113,17 @@ cdef class TreeSegment(Segment):
     def leaf_size(self):
         return self.tree.leaf_size
 
-    def split(self, cnp.ndarray numbers, Py_ssize_t start, Py_ssize_t stop, Cancellation cancellation):
+    def split(
+        self, cnp.ndarray numbers, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray cut,
+        Cancellation cancellation,
+    ):
         """Split a range in two and return the boundary, or `start` if its points are all the same."""
         cdef Scratch scratch = scratch_for(&self.metric.distance, cancellation)
+        cdef Cut* out = <Cut*>vector_data(cut, cnp.NPY_UINT8, sizeof(Cut))
         with nogil:
-            start = self.kernels.split(&scratch.workspace, &self.tree, cnp.PyArray_DATA(numbers), start, stop)
+            start = self.kernels.split(
+                &scratch.workspace, &self.tree, cnp.PyArray_DATA(numbers), start, stop, out
+            )
         return start
 
     def grow(
@@ -107,19 +132,21 @@ cdef class TreeSegment(Segment):
         Py_ssize_t start,
         Py_ssize_t stop,
         cnp.ndarray nodes,
+        cnp.ndarray cuts,
         Cancellation cancellation,
     ):
-        """Build a range's subtree into the rows of `nodes`, and return those used."""
+        """Build a range's subtree into the rows of `nodes` and `cuts`, and return those used."""
         cdef Scratch scratch = scratch_for(&self.metric.distance, cancellation)
         cdef char* out = <char*>cnp.PyArray_DATA(nodes)
+        cdef Cut* cut = <Cut*>cnp.PyArray_DATA(cuts)
         cdef Py_ssize_t count
         with nogil:
             count = self.kernels.grow(
-                &scratch.workspace, &self.tree, cnp.PyArray_DATA(numbers), start, stop, out
+                &scratch.workspace, &self.tree, cnp.PyArray_DATA(numbers), start, stop, out, &cut
             )
-        return nodes[:count]
+        return nodes[:count], cuts[: cut - <Cut*>cnp.PyArray_DATA(cuts)]
 
-    def set_root(self, cnp.ndarray nodes, subtree_roots):
+    def set_root(self, cnp.ndarray nodes, cnp.ndarray cuts, subtree_roots):
         """Take the last node as the root, first making it the parent of any subtrees given."""
         cdef char* first = <char*>cnp.PyArray_DATA(nodes)
         cdef char* root = first + (len(nodes) - 1) * self.tree.node_bytes
@@ -128,34 +155,55 @@ cdef class TreeSegment(Segment):
             self.kernels.adopt(
                 &self.metric.distance, &self.tree, root, first + number * self.tree.node_bytes
             )
-        self.nodes = nodes
+        link_cuts(<Cut*>cnp.PyArray_DATA(cuts), <Cut*>cnp.PyArray_DATA(cuts) + len(cuts))
+        self.nodes, self.cuts = nodes, cuts
+        self.tree.cuts = <Cut*>cnp.PyArray_DATA(cuts)
         self.tree.root = root
         self.tree.height = (<Node*>root).height
 
-    def locate(self, cnp.ndarray queries, Py_ssize_t grain, cnp.ndarray out):
-        """Write where each query falls in leaf order, to within about `grain` positions."""
+    def locate(self, cnp.ndarray queries, cnp.ndarray out):
+        """Write the first position of the leaf that each query falls in. Any values will do."""
         cdef Matrix matrix = matrix_of(queries)
-        cdef int* homes = <int*>vector_data(out, cnp.NPY_INT, matrix.n_rows)
+        cdef int* starts = <int*>vector_data(out, cnp.NPY_INT, matrix.n_rows)
         cdef Scratch scratch = scratch_for(&self.metric.distance, None)
+        cdef Workspace* workspace = &scratch.workspace
+        cdef Py_ssize_t item, count, first = 0, width = self.metric.distance.point_width
+        cdef double* room = <double*>reserve(&workspace.search, LOCKSTEP * width * sizeof(double))
+        cdef const double* points[LOCKSTEP]
+        cdef bint mapped = is_mapped(workspace.distance)
+        cdef Coordinates query
+        cdef Range leaves[LOCKSTEP]
         with nogil:
-            self.kernels.locate(&scratch.workspace, &self.tree, &matrix, grain, homes)
+            while first < matrix.n_rows:
+                count = min(matrix.n_rows - first, <Py_ssize_t>LOCKSTEP)
+                for item in range(count):
+                    query.point = room + item * width
+                    query.values = <double*>read_row(
+                        &matrix, first + item, workspace.row if mapped else query.point
+                    )
+                    map_query(workspace.distance, &query)
+                    points[item] = query.point if mapped else query.values
+                find_leaves(&self.tree, points, count, leaves)
+                for item in range(count):
+                    starts[first + item] = leaves[item].start
+                first += count
 
     def order(self, queries, run):
         if len(queries) >= len(self) // ROWS_PER_ORDERED_QUERY:
-            return self.leaf_order(queries, run, self.rows.nbytes, np.asarray)
+            # Packets need an order however few the rows are.
+            searched_bytes = self.rows.nbytes if self.tree.search_packets == NULL else LEAST_ORDERED_BYTES
+            return self.leaf_order(queries, run, searched_bytes, np.asarray)
 
     def leaf_order(self, queries, run, searched_bytes, to_points):
         """Neighbouring queries meet the same leaves, so in this order they find those still in cache."""
         if len(queries) < FEWEST_ORDERED_QUERIES or searched_bytes < LEAST_ORDERED_BYTES:
             return None
         homes = np.empty(len(queries), np.intc)
-        shift = max(int(len(self)).bit_length() - ORDER_BUCKETS_LOG2, 0)
-        grain = max(2 << shift, 2 * len(self) // len(queries))
         run(
-            lambda span: self.locate(to_points(queries[span]), grain, homes[span]),
-            spans(len(queries), (1 << 17) // (queries.shape[1] + 16)),
+            lambda span: self.locate(to_points(queries[span]), homes[span]),
+            spans(len(queries), (1 << 18) // (queries.shape[1] + 16)),
         )
-        return order_by(homes, len(self), shift)
+        return order_by(homes, len(self), max(int(len(self) // len(queries)).bit_length(), FINEST_ORDER_LOG2))
 
     def read_into(self, cnp.ndarray out, Py_ssize_t start):
         if not self.view.rows_in_leaf_order:
