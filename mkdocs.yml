@@ -10,6 +10,7 @@ nav:
       - Voting: voting.md
       - Choosing k: choosing-k.md
       - Distances: distances.md
+      - Sparse rows: sparse.md
       - Scores: scores.md
       - Extending: extending.md
       - Production: production.md

@@ -1,6 +1,6 @@
 """The features beyond a plain search. Each case takes a seed, checks its answers and yields results."""
 
-from benchmarks.features import distances, frames, growth, latency, votes
+from benchmarks.features import distances, frames, growth, latency, sparse, votes
 
 # Each case, the modules that it needs, and whether it belongs to a quick run.
 CASES = [
@@ -11,6 +11,8 @@ CASES = [
     (distances.monotone, ["numba"], True),
     (distances.cosine, ["sklearn"], False),
     (distances.haversine, ["sklearn"], True),
+    (sparse.sparse_text, ["sklearn", "sparse_dot_topn"], False),
+    (sparse.one_hot, ["scipy"], False),
     (latency.import_time, [], True),
     (latency.one_row, ["sklearn", "pykdtree", "pandas", "polars"], True),
     (frames.frames, ["pandas", "polars", "pyarrow"], False),

@@ -14,6 +14,7 @@ from cknn._estimator.protocol import Estimator
 from cknn._float_mode import StandardFloats
 from cknn._inputs.names import FeatureNames, as_feature_names
 from cknn._inputs.rounding import check_rounding
+from cknn._inputs.sparse import read_compressed
 from cknn._inputs.tables import as_table, has_no_rows
 from cknn._model.columns import Columns
 from cknn._model.model import Model, build_index
@@ -208,7 +209,8 @@ class NeighborsBase(Estimator):
         settings = {name: snapshot(training["settings"][name]) for name in self._SETTINGS}
         check_search(settings["algorithm"], settings["leaf_size"], settings["n_neighbors"])
         with StandardFloats():
-            table, _ = as_table(training["rows"], "rows")
+            rows = training["rows"]
+            table, _ = as_table(read_compressed(**rows) if isinstance(rows, dict) else rows, "rows")
             names = _checked_names(training["feature_names"], table.shape[1])
             if migrate := record_of(settings["metric"]).migrate:
                 table, settings["metric_params"] = migrate(table[:], settings["metric_params"])
@@ -235,7 +237,7 @@ def _training_state(model: Model) -> dict[str, Any]:
     rows = model.index.rows()
     return {
         "settings": model.settings,
-        "rows": rows,
+        "rows": rows.state() if model.index.is_sparse else rows,
         "feature_names": model.feature_names,
         **model.columns.state(),
     }

@@ -15,8 +15,9 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pol
 
 from cknn._inputs.cells import REAL_KINDS, LazyTable, as_numbers, plain_numbers
 from cknn._inputs.names import FeatureNames, as_feature_names
+from cknn._inputs.sparse import SparseRows, from_entries
 
-Frame = tuple[np.ndarray | LazyTable, FeatureNames]
+Frame = tuple[np.ndarray | LazyTable | SparseRows, FeatureNames]
 
 # polars and narwhals name their types alike.
 _FITS_FLOAT32 = {"Float32", "Boolean", "Int8", "UInt8", "Int16", "UInt16"}
@@ -82,11 +83,16 @@ def _read_pandas(frame: Any, name: str) -> Frame:
 
 def _read_pandas_columns(
     frame: Any, shape: tuple[int, int], names: FeatureNames, name: str
-) -> np.ndarray | LazyTable:
+) -> np.ndarray | LazyTable | SparseRows:
     column_types = frame.dtypes.tolist()
     distinct = set(column_types)
     real = {kind for kind in distinct if kind.kind in REAL_KINDS}
     odd = [] if real == distinct else [place for place, kind in enumerate(column_types) if kind not in real]
+    sparse = {
+        kind for kind in real if hasattr(kind, "subtype") and str(kind.fill_value) in ("0", "0.0", "False")
+    }
+    if sparse and not odd and 2 * sum(kind in sparse for kind in column_types) > shape[1]:
+        return _read_sparse_columns(frame, sparse)
     has_no_gaps = not odd and all(isinstance(kind, np.dtype) for kind in real)
     if has_no_gaps:
         dtype = np.result_type(*real)
@@ -107,6 +113,20 @@ def _read_pandas_columns(
         return numbers
 
     return _now_or_later(shape, dtype, read, bool(odd))
+
+
+def _read_sparse_columns(frame: Any, sparse_types: set) -> SparseRows:
+    rows, values = [], []
+    for _, column in frame.items():
+        if column.dtype in sparse_types:
+            rows.append(column.array.sp_index.indices)
+            values.append(column.array.sp_values)
+        else:
+            cells = column.to_numpy(np.float64, na_value=np.nan)
+            rows.append(np.flatnonzero(cells))
+            values.append(cells[rows[-1]])
+    columns = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    return from_entries(np.concatenate(values), np.concatenate(rows), columns, frame.shape)
 
 
 def _read_polars(frame: Any, name: str) -> Frame:

@@ -108,7 +108,7 @@ def read_sparse(X: Any, name: str) -> SparseRows:
         raise ValueError(f"{name} is malformed: its lists of columns and of values differ in length.")
     rows = X.tocsr()
     if X.format == "coo" and rows.nnz < X.nnz:
-        return _summed(X.data, X.row, X.col, X.shape)
+        return from_entries(X.data, X.row, X.col, X.shape)
     return read_compressed(rows.data, rows.indices, rows.indptr, rows.shape, name)
 
 
@@ -132,7 +132,7 @@ def read_compressed(
         ordered = ordered.with_data(ordered.data.astype(rows.dtype)) if rows.dtype.itemsize < 8 else ordered
         ordered.is_own = True
         return ordered
-    return _summed(rows.data, rows.row_of_each_entry(), rows.indices, rows.shape)
+    return from_entries(rows.data, rows.row_of_each_entry(), rows.indices, rows.shape)
 
 
 def _ascends(rows: SparseRows) -> bool:
@@ -142,7 +142,9 @@ def _ascends(rows: SparseRows) -> bool:
     return not falls.any()
 
 
-def _summed(data: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> SparseRows:
+def from_entries(
+    data: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+) -> SparseRows:
     """Repeated entries are added in their stored order, and so round as `toarray` rounds them."""
     cells, cell_of_entry = np.unique(rows.astype(np.int64) * shape[1] + columns, return_inverse=True)
     sums = np.zeros(len(cells), data.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from cknn._float_mode import StandardFloats
 from cknn._inputs.names import names_conflict
 from cknn._inputs.rounding import check_rounding
+from cknn._inputs.sparse import SparseRows
 from cknn._inputs.tables import as_table
 from cknn._search.plain_scan.pairwise import pairwise as measure_all
 from cknn._threads import thread_count
@@ -50,6 +51,8 @@ def pairwise(
     params = ordered_params(metric, params, names)
     resolved = resolve_metric(metric, None if "p" in params else 2, params, n_features, names)
     if resolved.reads_row_numbers:
+        if isinstance(queries, SparseRows):
+            raise ValueError("A sparse precomputed matrix is a graph, which lacks some of the distances.")
         if n_features != rows.shape[0]:
             raise ValueError(
                 f"With metric 'precomputed', X needs {rows.shape[0]} columns, one for each row of "

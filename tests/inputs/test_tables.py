@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import cknn
@@ -89,8 +88,6 @@ def test_masked_cells_become_nan(dtype, repeats):
         ([[1, {}]], TypeError, "row 0, column 1.*argument must be .* string.* number"),
         (None, TypeError, "got NoneType"),
         ({"a": [1]}, TypeError, "got dict"),
-        (scipy.sparse.csr_matrix(CLEAN), TypeError, "Sparse input is not supported"),
-        (scipy.sparse.dok_array(CLEAN), TypeError, "Sparse input is not supported"),
     ],
 )
 def test_bad_input_is_refused_with_its_name_cause_and_place(X, error, message):

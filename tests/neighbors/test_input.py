@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import scipy.sparse
 from label_kinds import KINDS, plain
 from numpy.testing import assert_array_equal
 from vote_oracle import tie_heavy
@@ -126,7 +125,6 @@ BAD_TABLES = [
     (np.fromiter(X, object), "np.stack"),
     (X + 1j, "Complex"),
     (np.char.add(X.astype(str), "m"), "text"),
-    (scipy.sparse.csr_array(X), "Sparse"),
 ]
 
 

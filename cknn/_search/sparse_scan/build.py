@@ -78,7 +78,9 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
     # An odd number of cache lines keeps the common columns from competing for the same cache sets.
     stride = -(-n_rows // ROW_GROUP) * ROW_GROUP + 16
     spare_bytes = (
-        SPARSE_FACTOR * given_bytes - table.nbytes - 8 * (n_entries + int(np.count_nonzero(totals)) + 2 * n_rows)
+        SPARSE_FACTOR * given_bytes
+        - table.nbytes
+        - 8 * (n_entries + int(np.count_nonzero(totals)) + 2 * n_rows)
     )
     common = _common_ids(totals, n_rows, spare_bytes) if metric.norm in ("squares", "absolutes") else ids[:0]
     centres = np.zeros(len(common)) if metric.is_mapped else _centres(table, column_of_id[common])

@@ -90,5 +90,5 @@ def check_graph(graph: SparseRows, request: Request) -> None:
     if counts.min() < (k := request.k - request.wants_ties):
         raise ValueError(
             f"{k} neighbors per samples are required, but some samples have only {counts.min()}, first at "
-            f"row {counts.argmin()} of the sparse graph. Decrease n_neighbors, or compute the graph with more."
+            f"row {counts.argmin()} of the sparse graph. Lower n_neighbors, or make the graph with more."
         )
