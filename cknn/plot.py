@@ -41,6 +41,7 @@ _MOST_TICKS = 50
 _LETTERS_PER_INCH = 8  # of tick labels; more than this are slanted
 _MANY_POINTS = 10_000  # from here, vector markers and a search for the legend's "best" place are slow
 _BORDER_GREY = 0.35
+_SCORE_WORDS = {"neg": "negated", "roc": "ROC", "auc": "AUC", "r2": "R²", "f1": "F1", "brier": "Brier"}
 _SHARES = {
     "true": "Share of the true class",
     "pred": "Share of the predicted class",
@@ -219,6 +220,8 @@ def threshold_scores(
 def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
     """The scores from `select_k` against k, with their spread over the folds and both choices of k.
 
+    Each candidate of a grid has a line. The legend names the best six, and the others are grey.
+
     Parameters
     ----------
     result : KSelection
@@ -229,26 +232,76 @@ def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
     >>> import cknn
     >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
     >>> k_curve(cknn.select_k(cknn.KNeighborsClassifier(), X, y, ks=[1, 3], cv="loo")).get_ylabel()
-    'Score'
+    'Accuracy'
     """
     from cknn.selection.select import KSelection
 
     _check_type("result", result, KSelection, "select_k")
-    ax = _axes(ax)
+    ax = _axes(ax, (7.2, 4.8)) if result._rivals else _axes(ax)
     order = np.argsort(result.ks)
     ks, mean, std = result.ks[order], result.mean[order], result.std[order]
-    colour = _draw_line(ax, ks, mean, "Cross-validation", marker=".").get_color()
+    names = _candidate_names(result)
+    colour = _draw_line(ax, ks, mean, names[0], marker=".", zorder=2.1).get_color()
+    for number, (_, own_ks, own_mean) in enumerate(result._rivals, 1):
+        marker = "." if len(own_ks) == 1 else None
+        if number < len(_COLOURS) - 1:  # The last is for the training scores.
+            _draw_line(ax, own_ks, own_mean, names[number], marker=marker)
+        else:
+            ax.plot(
+                own_ks,
+                own_mean,
+                color="0.75",
+                linewidth=0.8,
+                marker=marker,
+                zorder=1.5,
+                label="Other candidates",
+            )
     if len(result.scores) > 1:
         band = "± one standard deviation"
         ax.fill_between(ks, mean - std, mean + std, color=colour, alpha=0.15, linewidth=0, label=band)
     if result.train_mean is not None:
-        _draw_line(ax, ks, result.train_mean[order], "Training")
+        _draw_line(
+            ax, ks, result.train_mean[order], "Training, of the best" if result._rivals else "Training"
+        )
     ax.plot(
         result.best_k, mean[ks == result.best_k][0], "ko", markersize=8, label=f"Best: k = {result.best_k}"
     )
     ax.axvline(result.one_se_k, label=f"Within one standard error: k = {result.one_se_k}", **_GUIDE)
-    ax.locator_params(axis="x", integer=True)
-    return _finish(ax, "Number of neighbours, k", "Score", "best")
+    if (
+        len(ks) > 2 and np.diff(ks)[-1] > 4 * np.diff(ks)[0] and ks[-1] > 20 * ks[0]
+    ):  # ever more widely spaced
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ax.locator_params(axis="x", integer=True)
+    ax.yaxis.label.set_parse_math(False)
+    return _finish(ax, "Number of neighbours, k", _score_title(result.score_name), "best")
+
+
+def _candidate_names(result: KSelection) -> list[str]:
+    """The best one's, and then its rivals'. A pipeline's steps are named only where that tells two apart."""
+    if not result._rivals:
+        return ["Cross-validation"]
+    best = {name: value for name, value in result.best_params.items() if name != result._k_name}
+    candidates = [best, *(params for params, _, _ in result._rivals)]
+    short = {name: name.rpartition("__")[2] for params in candidates for name in params}
+    if len(set(short.values())) < len(short):
+        short = {name: name for name in short}
+    return [
+        ", ".join(
+            f"{short[name]}={getattr(value, '__name__', value)!s:.30}" for name, value in params.items()
+        )
+        or "As given"
+        for params in candidates
+    ]
+
+
+def _score_title(name: str) -> str:
+    """Such as "Negated log loss" for "neg_log_loss". A name that is not of that form stays as it is."""
+    if not (name.isidentifier() and name.islower()) or name.startswith("_"):
+        return name
+    title = " ".join(_SCORE_WORDS.get(word, word) for word in name.split("_"))
+    return title[0].upper() + title[1:]
 
 
 def _axes(ax: Axes | None, size: tuple[float, float] = (5.6, 4.2)) -> Axes:

@@ -162,6 +162,19 @@ def test_the_chosen_k_is_marked():
     assert line(ax, "Best") == [[result.best_k, result.mean.max()]]
     assert line(ax, "Within")[0][0] == result.one_se_k
     assert_array_equal(line(ax, "Training"), np.column_stack([result.ks, result.train_mean]))
+    assert ax.get_ylabel() == "Accuracy"
+
+
+def test_the_k_curve_has_a_line_for_each_candidate():
+    grid = {"weights": ["uniform", "distance"], "p": [1, 2, 3, 4, 5]}
+    scoring = {"$gain$ in %": "neg_log_loss"}
+    result = cknn.select_k(cknn.KNeighborsClassifier(), X, Y, [1, 3, 9], param_grid=grid, scoring=scoring)
+    ax, columns, best = plot.k_curve(result), result.to_dict(), result.best_params
+    drawn = sorted(each.get_ydata().tolist() for each in ax.lines if len(each.get_ydata()) == 3)
+    assert drawn == sorted(columns["mean"].reshape(3, 10).T.tolist())
+    assert legend_of(ax)[0] == f"p={best['p']}, weights={best['weights']}"
+    assert legend_of(ax).count("Other candidates") == 1
+    assert "$gain$ in %</text>" in as_svg(ax)
 
 
 @pytest.mark.parametrize(

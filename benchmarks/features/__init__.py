@@ -5,6 +5,7 @@ from benchmarks.features import distances, frames, growth, latency, sparse, vote
 # Each case, the modules that it needs, and whether it belongs to a quick run.
 CASES = [
     (votes.select_k, ["sklearn"], False),
+    (votes.select_grid, ["sklearn"], False),
     (votes.radius, ["scipy"], True),
     (votes.vote_options, [], True),
     (distances.own_distance, ["sklearn", "numba"], False),

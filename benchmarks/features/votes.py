@@ -36,6 +36,29 @@ def select_k(seed: int) -> Iterator[Result]:
     yield Result(name, seconds, "five plain searches", plain_seconds, 1 / 1.5)
 
 
+def select_grid(seed: int) -> Iterator[Result]:
+    """GridSearchCV is timed on two values of k that are spread evenly among the 30, and scaled up."""
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.neighbors import KNeighborsClassifier
+
+    ks, timed_ks, grid = range(1, 31), [8, 23], {"weights": ["uniform", "distance"], "p": [1, 2]}
+    for n_rows, width in ((1_000, 8), (20_000, 3), (10_000, 16)):
+        X, y, _ = generate("normal", n_rows, width, 0, seed=seed)
+        select = partial(cknn.select_k, cknn.KNeighborsClassifier(), X, y, ks, param_grid=grid, refit=False)
+        seconds, chosen = best_time(select, 0.5)
+        search = GridSearchCV(
+            KNeighborsClassifier(), {"n_neighbors": timed_ks, **grid}, n_jobs=-1, refit=False
+        )
+        search.fit(X[:200], y[:200])  # This starts the worker processes.
+        grid_seconds, _ = best_time(partial(search.fit, X, y), 0.5)
+        columns = chosen.to_dict()
+        assert_allclose(
+            columns["mean"][np.isin(columns["n_neighbors"], timed_ks)], search.cv_results_["mean_test_score"]
+        )
+        name = f"select_k, 30 k x 2 weights x 2 p, {n_rows // 1000}kx{width}"
+        yield Result(name, seconds, "GridSearchCV", grid_seconds * len(ks) / len(timed_ks), 200)
+
+
 def radius(seed: int) -> Iterator[Result]:
     from scipy.spatial import cKDTree
 

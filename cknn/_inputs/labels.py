@@ -6,6 +6,7 @@ import math
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ _MANY_CLASSES = 256  # from here, placing a few classes among the others beats e
 _MOST_RECHECKED = 10_000  # classes; past this, looking through all of them would dominate an append
 _LONGEST_CACHED_TEXT = 50_000
 _MOST_LISTED = 10
+_are_lookalikes_known = ContextVar("are_lookalikes_known", default=False)
 _PLAIN_POLARS_TYPES = {"Boolean", "Float32", "Float64"} | {
     f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
 }
@@ -168,12 +170,22 @@ def warn_of_lookalikes(classes: np.ndarray, source: str, known: Sequence[np.ndar
         if len(group) > 1 and not any(positions.issuperset(group) for positions in known_sets)
         for position in group
     ]
-    if alike:
+    if alike and not _are_lookalikes_known.get():
         warn(
             f"Some labels in {source} differ only in case, spaces or encoding, and count as separate "
             f"classes: {listed(alike)}. If they mean the same, clean them first."
         )
     return bool(alike)
+
+
+@contextlib.contextmanager
+def lookalikes_known() -> Iterator[None]:
+    """For work on parts of labels that have been read whole, and so warned of."""
+    token = _are_lookalikes_known.set(True)
+    try:
+        yield
+    finally:
+        _are_lookalikes_known.reset(token)
 
 
 def declared_order(y: Any) -> list | None:

@@ -12,8 +12,7 @@ from cknn.exceptions import warn
 def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None) -> float:
     """As in scikit-learn, a constant target scores 1 if it is predicted exactly and otherwise 0."""
     errors = _errors(y_true, y_pred)
-    if weights is not None and not weights.any():
-        raise ValueError("sample_weight is all zero, so there is nothing to score.")
+    _check_some_weight(weights)
     if len(errors) < 2:
         warn("R^2 score is not well-defined with less than two samples.")
         return math.nan
@@ -26,17 +25,33 @@ def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None 
     return float(np.mean(1 - unexplained_share))
 
 
-def neg_mean_squared_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
-    return -float(np.square(_errors(y_true, y_pred)).mean(axis=0).mean())
+def neg_mean_squared_error(
+    y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    return -float(_means(np.square(_errors(y_true, y_pred)), weights).mean())
 
 
-def neg_root_mean_squared_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+def neg_root_mean_squared_error(
+    y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     errors, exponents = _near_one(_errors(y_true, y_pred))
-    return -float(np.ldexp(np.sqrt(np.square(errors).mean(axis=0)), exponents).mean())
+    return -float(np.ldexp(np.sqrt(_means(np.square(errors), weights)), exponents).mean())
 
 
-def neg_mean_absolute_error(y_true: np.ndarray, y_pred: np.ndarray) -> float:
-    return -float(np.abs(_errors(y_true, y_pred)).mean(axis=0).mean())
+def neg_mean_absolute_error(
+    y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    return -float(_means(np.abs(_errors(y_true, y_pred)), weights).mean())
+
+
+def _means(columns: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    _check_some_weight(weights)
+    return np.average(columns, axis=0, weights=weights)
+
+
+def _check_some_weight(weights: np.ndarray | None) -> None:
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight is all zero, so there is nothing to score.")
 
 
 def _near_one(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,141 +1,67 @@
-"""Fit an estimator or a pipeline on some rows, and predict others at every k."""
+"""Fit the candidates that share a search on some rows, and predict others at every k."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from cknn._estimator.base import model_of
-from cknn._estimator.voting import VotingBase
-from cknn._inputs.labels import merge_classes
-from cknn._inputs.rounding import check_rounding
-from cknn._inputs.sparse import SparseRows, is_sparse
-from cknn._inputs.tables import as_table
-from cknn._model.labels import balanced_weights, read_labels
-from cknn._model.targets import read_targets
+from cknn._inputs.labels import unite_classes
+from cknn._inputs.sparse import SparseRows
 from cknn._search.query.lists import NeighbourLists
-from cknn._vote.vote import Output, Vote
-from cknn._vote.voters import Voters
-from cknn.distances._resolve import ordered_params, record_of
-from cknn.neighbors.classifier import KNeighborsClassifier
-
-Rows = np.ndarray | None  # None is all of them
-
-
-class Task:
-    """An estimator with its data. `truth` is the class codes, or for a regressor `y` itself."""
-
-    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        self._estimator = estimator
-        earlier_steps, final = split_pipeline(estimator)
-        if not isinstance(final, VotingBase):
-            raise TypeError(
-                "estimator must be cknn's KNeighborsClassifier or KNeighborsRegressor, "
-                f"or a Pipeline that ends in one; got {final!r} from {type(final).__module__}."
-            )
-        self.has_earlier_steps = bool(earlier_steps)
-        self._is_precomputed = (
-            _is_pairwise(estimator) if earlier_steps else record_of(final.metric).is_precomputed
-        )
-        # Earlier steps may take what is no table of numbers, such as text.
-        self._keeps_x_as_given = self.has_earlier_steps and not self._is_precomputed
-        self.X = X
-        self._names = None
-        self._table = X.tocsr() if self._keeps_x_as_given and is_sparse(X) else X
-        if not self._keeps_x_as_given:
-            table, self._names = as_table(X)
-            check_rounding(X, table, self._names)
-            self._table = table.to_scipy() if isinstance(table, SparseRows) else table[:]
-        n_rows = _count_rows(self._table)
-        if self._is_precomputed and self._table.shape[1] != n_rows:
-            raise ValueError(f"Precomputed matrix must be square, but X has shape {self._table.shape}.")
-        self.classes: np.ndarray | None = None
-        if isinstance(final, KNeighborsClassifier):
-            self.classes, self.truth = read_labels(y, n_rows)
-            self.y = self.classes.take(self.truth)
-        else:
-            self.y = self.truth = read_targets(y, n_rows)
-
-    def unfitted(self, k: int) -> Any:
-        """A fresh copy of the estimator, with this number of neighbours."""
-        if isinstance(self._estimator, VotingBase):
-            model = type(self._estimator)(**self._estimator.get_params(deep=False))
-        else:
-            from sklearn.base import clone
-
-            model = clone(self._estimator)
-        split_pipeline(model)[1].n_neighbors = k
-        return model
-
-    def for_folds(self, k: int) -> Any:
-        """`unfitted`, for rows of X that have lost their column names."""
-        model = self.unfitted(k)
-        if self._names:
-            final = split_pipeline(model)[1]
-            final.metric_params = ordered_params(final.metric, final.metric_params, self._names)
-        return model
-
-    def rows_of(self, rows: Rows, train: Rows) -> Any:
-        """These rows of X, as a model fitted on `train` takes them."""
-        if rows is None:
-            return self._table
-        if self._keeps_x_as_given:
-            from sklearn.utils import _safe_indexing
-
-            return _safe_indexing(self._table, rows)
-        table = self._table
-        taken = table[rows] if is_sparse(table) or not table.flags.c_contiguous else table.take(rows, axis=0)
-        return taken[:, train] if self._is_precomputed else taken
+from cknn._search.query.request import Request
+from cknn._vote.vote import Output
+from cknn.selection._grid import VOTE_RULES, Candidate, split_pipeline
+from cknn.selection._tallies import OutputsTally, RebalancedTally, Rebalancing, Wanted, counted_from
+from cknn.selection._task import Cutter, Rows, Task, at_rows
 
 
 class FoldModel:
-    """A copy of the task's estimator, fitted on the rows `train`."""
+    """The first of some candidates that find the same neighbours, fitted on the rows `train`."""
 
-    def __init__(self, task: Task, train: Rows, largest_k: int) -> None:
-        model = task.for_folds(largest_k).fit(
-            task.rows_of(train, train), task.y if train is None else task.y[train]
-        )
-        self._task = task
-        self._train = train
-        self._earlier_steps, self._estimator = split_pipeline(model)
-        self._model = model_of(self._estimator)
-        self.n_eligible: int = self._model.n_eligible
+    def __init__(self, task: Task, cutter: Cutter, train: Rows, largest_k: int, **more: Any) -> None:
+        self.task = task
+        self._cutter, self._train = cutter, train
+        self._fitted = cutter.fitted(train, largest_k, **more)
+        self._earlier_steps, self.final, _ = split_pipeline(self._fitted)
+        self.model = model_of(self.final)
+        self._columns = {id(cutter.candidate.class_weight): self.model.columns}
 
-    def predict(self, rows: Rows, ks: np.ndarray, output: Output) -> np.ndarray:
-        """The predictions for these rows, with k on the second axis."""
-        X = self._task.rows_of(rows, self._train)
+    def queries(self, rows: Rows) -> Any:
+        X = self._cutter.rows_of(rows, self._train)
         for step in self._earlier_steps:
             X = X if hasattr(step, "fit_resample") else step.transform(X)  # A resampler acts in `fit` alone.
-        table: Any = self._model.read_queries(X, self._estimator)
-        vote = self._new_vote(self._model.columns.voters, output, len(table), ks)
-        self._model.count_votes(table, vote, self._estimator.n_jobs, False)
-        return self._over_all_classes(vote.result(), output)
+        return self.model.read_queries(X, self.final)
 
-    def predict_left_out(self, ks: np.ndarray, output: Output, verbose: bool) -> np.ndarray:
-        """For each training row, what a fit on the other rows would predict."""
-        voters = self._model.columns.voters
-        vote: Any = self._new_vote(voters, output, len(self._task.y), ks)
-        if self._model.settings.get("class_weight") == "balanced":
-            vote = _RebalancedVote(
-                vote, voters, lambda voters, size: self._new_vote(voters, output, size, ks)
-            )
-        self._model.count_votes(None, vote, self._estimator.n_jobs, verbose)
-        return vote.result()
+    def columns_of(self, candidate: Candidate) -> Any:
+        """The labels, under this candidate's class weights."""
+        key, model = id(candidate.class_weight), self.model
+        if key not in self._columns:
+            settings = {**model.settings, "class_weight": candidate.class_weight}
+            columns = type(model.columns).from_state(model.columns.state(), settings, model.index.n_rows)
+            columns.check_complete()
+            self._columns[key] = columns
+        return self._columns[key]
 
-    def _new_vote(self, voters: Voters, output: Output, n_queries: int, ks: np.ndarray) -> Vote:
-        rules = self._estimator
-        return Vote(voters, output, n_queries, ks, rules.weights, rules.tie_break, rules.include_ties)
+    def score_with(self, scorer: Callable, candidate: Candidate, k: int, rows: Rows) -> Any:
+        """Call a scorer that wants the estimator itself, which then searches for this k alone."""
+        self.final.set_params(
+            n_neighbors=k,
+            **{name: value for name, value in vars(candidate.rules).items() if name in VOTE_RULES},
+        )
+        X, y = self._cutter.rows_of(rows, self._train), at_rows(self.task.y, rows)
+        return scorer(self._fitted, X, y.copy(), at_rows(self.task.weights, rows))
 
-    def _over_all_classes(self, predicted: np.ndarray, output: Output) -> np.ndarray:
+    def over_all_classes(self, predicted: np.ndarray, output: Output) -> np.ndarray:
         """Renumber the classes, if these training rows lack some of the task's."""
-        classes = self._task.classes
-        if classes is None or len(self._estimator.classes_) == len(classes):
+        classes = self.task.classes
+        if classes is None or len(self.final.classes_) == len(classes):
             return predicted
-        places = merge_classes(classes, self._estimator.classes_)[2]
+        places = unite_classes(classes, self.final.classes_, ("y", "a fold"))[2]
         if output == Output.CODES:
             return places.astype(np.min_scalar_type(len(classes)))[predicted]
         shares = np.zeros((*predicted.shape[:2], len(classes)))
@@ -143,57 +69,110 @@ class FoldModel:
         return shares
 
 
-class _RebalancedVote:
-    """A leave-one-out vote for class_weight="balanced", where the row left out changes its class's weight."""
+class Searched:
+    """Predicts some rows from one fitted model."""
 
-    def __init__(self, whole: Vote, voters: Voters, new_vote: Callable[[Voters, int], Vote]) -> None:
-        self.depth, self.weigh, self.include_ties = whole.depth, whole.weigh, whole.include_ties
-        self.result = whole.result
-        self._voters = voters
-        self._new_vote = new_vote
-        self._sizes = np.bincount(voters.codes).astype(np.float64)
+    def __init__(self, fold: FoldModel, table: Any, verbose: bool = False) -> None:
+        self._fold, self._table, self._verbose = fold, table, verbose
+        self._held: tuple[slice, list[NeighbourLists]] | None = None
 
-    def count(self, lists: NeighbourLists) -> None:
-        numbers = np.arange(len(lists)) if lists.numbers is None else lists.numbers
-        own_classes = self._voters.codes[numbers]
-        for own_class in np.unique(own_classes):
-            self._count_class(own_class, lists, np.flatnonzero(own_classes == own_class), numbers)
+    def largest_k(self, within_graph: bool) -> int:
+        model = self._fold.model
+        if not (within_graph and model.index.metric.reads_row_numbers):
+            return model.n_eligible
+        graph = model.index.rows() if self._table is None and model.index.is_sparse else self._table
+        return int(self._count_stored(graph).min()) if isinstance(graph, SparseRows) else model.n_eligible
 
-    def _count_class(self, own: int, lists: NeighbourLists, lines: np.ndarray, numbers: np.ndarray) -> None:
-        sizes = self._sizes.copy()
-        sizes[own] -= 1
-        voters = Voters(
-            classes=self._voters.classes, codes=self._voters.codes, class_weights=balanced_weights(sizes)
-        )
-        vote = self._new_vote(voters, len(lines))
-        source = SimpleNamespace(further_ties=lambda which, *rest: lists.further_ties(lines[which], *rest))
-        vote.count(NeighbourLists(lists.distances[lines], lists.rows[lines], source=source))
-        self.result()[numbers[lines]] = vote.result()
+    def hold(self, wanted: list[Wanted], span: slice) -> None:
+        """Search now, and keep the lists for the next calls of `predict` on this span."""
+        self._held = (span, [])
+        self._search(wanted, span, self._held[1].append)
+
+    def predict(self, wanted: list[Wanted], span: slice) -> list[np.ndarray]:
+        tallies = [self._tally(each, span) for each in wanted]
+
+        def count(lists: NeighbourLists) -> None:
+            for tally in tallies:
+                tally.count(lists)
+
+        if self._held is not None and self._held[0] is span:
+            for lists in self._held[1]:
+                count(lists)
+        else:
+            self._held = None
+            self._search(wanted, span, count)
+        pairs = zip(tallies, wanted, strict=True)
+        return [self._fold.over_all_classes(tally.result(), each.output) for tally, each in pairs]
+
+    def _tally(self, wanted: Wanted, span: slice) -> Any:
+        columns, n_queries = self._fold.columns_of(wanted.candidate), span.stop - span.start
+        if self._fold.task.has_outputs:
+            return OutputsTally(wanted, columns, n_queries)
+        return wanted.vote(columns.voters, n_queries)
+
+    def _search(self, wanted: list[Wanted], span: slice, count: Callable[[NeighbourLists], None]) -> None:
+        model, n_jobs = self._fold.model, self._fold.final.n_jobs
+        wants_ties = any(each.candidate.rules.include_ties for each in wanted)
+        depth = max(int(each.ks[-1]) for each in wanted) + wants_ties
+        if span.stop - span.start == model.count_queries(self._table):
+            weigh = any(callable(each.candidate.rules.weights) for each in wanted) or None
+            vote: Any = SimpleNamespace(depth=depth, include_ties=wants_ties, weigh=weigh, count=count)
+            model.count_votes(self._table, vote, n_jobs, self._verbose)
+        else:
+            request = Request(depth, model.excluded, n_jobs, self._verbose, wants_ties)
+            numbers = range(span.start, span.stop)
+            model.index.search(
+                self._table, request, lambda lists: count(counted_from(lists, span.start)), numbers
+            )
+
+    def _count_stored(self, graph: SparseRows) -> np.ndarray:
+        rows, excluded = graph.row_of_each_entry(), self._fold.model.excluded
+        may_vote = self._may_meet(rows, graph.indices)
+        if excluded is not None:
+            may_vote &= excluded[graph.indices] == 0
+        return np.bincount(rows[may_vote], minlength=len(graph))
+
+    def _may_meet(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows), bool)
 
 
-def _is_pairwise(pipeline: Any) -> bool:
-    """Whether its first step takes a column for each training row, as a precomputed kernel has."""
-    from sklearn.utils import get_tags
+class LeftOut(Searched):
+    """Predicts each training row as a fit without it would, or without its whole group."""
 
-    return get_tags(pipeline).input_tags.pairwise
+    def __init__(self, fold: FoldModel, groups: np.ndarray | None, verbose: bool) -> None:
+        super().__init__(fold, None, verbose)
+        self._groups = groups
+
+    def largest_k(self, within_graph: bool) -> int:
+        model, groups = self._fold.model, self._groups
+        may_vote = slice(None) if model.excluded is None else model.excluded == 0
+        n_left_out = 1 if groups is None else int(np.bincount(groups[may_vote]).max())
+        return min(super().largest_k(within_graph), model.n_eligible - n_left_out)
+
+    @cached_property
+    def _rebalancing(self) -> Rebalancing:
+        return Rebalancing(self._fold.task.truth, self._fold.task.weights, self._groups)
+
+    def _tally(self, wanted: Wanted, span: slice) -> Any:
+        if wanted.candidate.class_weight == "balanced":
+            return RebalancedTally(wanted, self._fold.model.columns.voters, self._rebalancing, span)
+        return super()._tally(wanted, span)
+
+    def _may_meet(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return queries != rows if self._groups is None else self._groups[queries] != self._groups[rows]
 
 
-def _count_rows(X: Any) -> int:
-    shape = getattr(X, "shape", None)
-    if not shape and not isinstance(X, Sized):
-        raise TypeError(f"X must be an array, a list or a data frame, got {type(X).__name__}.")
-    n_rows = shape[0] if shape else len(X)
-    if n_rows == 0:
-        raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
-    return n_rows
+class Refitted:
+    """As `LeftOut`, by a fit for each row or group. Each then has its own scaler, and so distances."""
 
+    def __init__(self, fits: Callable[[], Iterator[tuple[np.ndarray, Searched]]], n_rows: int) -> None:
+        self._fits, self._n_rows = fits, n_rows
 
-def split_pipeline(estimator: Any) -> tuple[list, Any]:
-    """The transformers that come first, and the final estimator."""
-    # A program that has not loaded this module holds no Pipeline.
-    module = sys.modules.get("sklearn.pipeline")
-    earlier_steps = []
-    while module is not None and isinstance(estimator, module.Pipeline):
-        *steps, estimator = (step for _, step in estimator.steps)
-        earlier_steps += [step for step in steps if step is not None and not isinstance(step, str)]
-    return earlier_steps, estimator
+    def predict(self, wanted: list[Wanted], span: slice) -> list[np.ndarray]:
+        pooled: list[np.ndarray] = []
+        for rows, searched in self._fits():
+            pieces = searched.predict(wanted, slice(0, len(rows)))
+            pooled = pooled or [np.empty((self._n_rows, *each.shape[1:]), each.dtype) for each in pieces]
+            for whole, piece in zip(pooled, pieces, strict=True):
+                whole[rows] = piece
+        return pooled

@@ -13,6 +13,24 @@ from cknn.exceptions import warn
 Fold = tuple[np.ndarray, np.ndarray]
 
 
+class Folds:
+    """Folds that can be gone through again, as a generator's or a shuffling splitter's cannot."""
+
+    def __init__(self, pairs: Iterator[Fold], count: int | None, n_rows: int, repeats: bool) -> None:
+        self.count = count
+        self._pairs, self._n_rows, self._repeats = pairs, n_rows, repeats
+        self._seen: list[tuple[np.ndarray | None, np.ndarray]] = []
+
+    def __iter__(self) -> Iterator[Fold]:
+        for kept, test in self._seen:
+            yield _others(test, self._n_rows) if kept is None else kept, test
+        for train, test in self._pairs:
+            if self._repeats:  # Keeping the training rows of n small folds would take n² memory.
+                is_rest = np.array_equal(train, _others(test, self._n_rows))
+                self._seen.append((None if is_rest else train.copy(), test.copy()))
+            yield train, test
+
+
 def make_folds(
     cv: Any, X: Any, y: np.ndarray, groups: Any, codes: np.ndarray | None
 ) -> tuple[Iterator[Fold], int | None]:
@@ -33,16 +51,22 @@ def make_folds(
     return _checked(cv, len(y)), len(cv) if isinstance(cv, Sized) else None
 
 
-def leave_one_out(n_rows: int) -> Iterator[Fold]:
-    rows = np.arange(n_rows)
-    return ((np.delete(rows, row), rows[row : row + 1]) for row in range(n_rows))
+def leave_each_out(n_rows: int, groups: np.ndarray | None) -> Iterator[Fold]:
+    """A fold for each row, or for each code of `groups`."""
+    codes = np.arange(n_rows) if groups is None else groups
+    masks = (codes == code for code in range(codes.max() + 1))
+    return ((np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks)
+
+
+def _others(rows: np.ndarray, n_rows: int) -> np.ndarray:
+    return np.delete(np.arange(n_rows), rows)
 
 
 def _for_splitter(y: np.ndarray) -> np.ndarray:
     """The same labels. scikit-learn's splitters refuse StringDType, and objects other than strings."""
     if y.dtype.kind == "T":
         return y.astype(object)
-    return np.array(y.tolist()) if y.dtype.kind == "O" and not isinstance(y[0], str) else y
+    return np.array(y.tolist()) if y.dtype.kind == "O" and not isinstance(y.flat[0], str) else y
 
 
 def _consecutive(n_rows: int, n_folds: int) -> np.ndarray:

@@ -269,8 +269,8 @@ def test_other_pooled_scores_get_a_standard_error_too():
 
 
 def test_the_default_ks_pass_log_n_and_fit_every_fold():
-    assert select_k(KNeighborsClassifier(), X, Y).ks.tolist() == list(range(1, 22))
-    assert select_k(KNeighborsClassifier(), X, Y > 1).ks.tolist() == list(range(1, 22, 2))
+    assert select_k(KNeighborsClassifier(), X + 9 * Y[:, None], Y).ks.tolist() == list(range(1, 22))
+    assert select_k(KNeighborsClassifier(), X + 9 * Y[:, None], Y > 1).ks.tolist() == list(range(1, 22, 2))
     assert select_k(KNeighborsRegressor(), X[:6], Y[:6], cv="loo").ks.tolist() == [1, 2, 3, 4, 5]
     uneven = [(np.arange(50), [60]), (np.arange(3), [60])]
     assert select_k(KNeighborsClassifier(), X, Y, cv=uneven, return_train_score=True).scores.shape == (2, 3)
@@ -302,7 +302,6 @@ def test_verbose_shows_the_folds(capsys, monkeypatch):
         ],
         ({"groups": Y}, "groups"),
         ({"scoring": "r2"}, "scoring must be.*accuracy"),
-        ({"scoring": sklearn.metrics.get_scorer("f1")}, "make_scorer"),
         ({"scoring": lambda y_true, y_pred: y_true}, "one number"),
         ({"scoring": lambda y_true, y_pred: np.nan}, "NaN for every k"),
         ({"estimator": sklearn.neighbors.KNeighborsClassifier()}, "estimator must be cknn's"),
@@ -319,7 +318,6 @@ def test_bad_arguments_are_refused(arguments, message):
 @pytest.mark.parametrize(
     ("scoring", "classes", "message"),
     [
-        (lambda estimator, X, y: 0, [0, 1], r"not \(estimator, X, y\)"),
         ("roc_auc", [0, 1, 2], "roc_auc_ovr"),
         ("f1", [0, 1, 2], "f1_macro"),
         ("recall", ["a", "b"], "positive label 1"),
