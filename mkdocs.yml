@@ -7,6 +7,7 @@ nav:
   - Tutorial: tutorial.md
   - Guide:
       - Coming from scikit-learn: scikit-learn.md
+      - Searching: searching.md
       - Voting: voting.md
       - Choosing k: choosing-k.md
       - Distances: distances.md

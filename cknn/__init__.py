@@ -22,7 +22,10 @@ from cknn.neighbors.regressor import KNeighborsRegressor
 from cknn.selection.select import KSelection, select_k
 
 if TYPE_CHECKING:
+    from cknn.impute import KNNImputer
     from cknn.neighbors import (
+        BallTree,
+        KDTree,
         KNeighborsTransformer,
         LocalOutlierFactor,
         RadiusNeighborsClassifier,
@@ -35,6 +38,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BallTree",
+    "KDTree",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
@@ -59,8 +65,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The rarer names, and the modules that need an extra, are imported on first use."""
-    if name in ("distributed", "plot"):
+    if name in ("distributed", "impute", "plot", "spatial"):
         return importlib.import_module(f"cknn.{name}")
+    if name == "KNNImputer":
+        return importlib.import_module("cknn.impute").KNNImputer
     if name in neighbors.__all__:
         return getattr(neighbors, name)
     return pass_on(name, __name__, "sklearn.neighbors")

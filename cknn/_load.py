@@ -40,8 +40,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     header, arrays = read_container(path)
     try:
-        if header["estimator"] in neighbors.__all__:
-            getattr(neighbors, header["estimator"])  # A class is registered when it is imported.
+        # A class is registered when it is imported.
+        if header["estimator"] == "KNNImputer":
+            import cknn.impute  # noqa: F401
+        elif header["estimator"] in neighbors.__all__:
+            getattr(neighbors, header["estimator"])
         estimator = SAVED_CLASSES[header["estimator"]](**decode_fields(header["parameters"], arrays))
         estimator._check_parameters()
         training = decode_fields(header["training"], arrays)

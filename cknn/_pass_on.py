@@ -22,11 +22,10 @@ _NAMES = {
         silhouette_samples silhouette_score v_measure_score
     """,
     "sklearn.neighbors": """
-        BallTree KDTree KNeighborsTransformer KernelDensity LocalOutlierFactor NearestCentroid
-        NeighborhoodComponentsAnalysis RadiusNeighborsClassifier RadiusNeighborsRegressor
-        RadiusNeighborsTransformer VALID_METRICS VALID_METRICS_SPARSE kneighbors_graph radius_neighbors_graph
+        KernelDensity NearestCentroid NeighborhoodComponentsAnalysis VALID_METRICS VALID_METRICS_SPARSE
         sort_graph_by_row_values
     """,
+    "sklearn.impute": "IterativeImputer MissingIndicator SimpleImputer",
 }
 
 

@@ -80,7 +80,7 @@ def test_the_examples_in_docstrings_give_what_they_show(name):
     assert runner.tries > 0
 
 
-PUBLIC_MODULES = ["", ".distances", ".distributed", ".exceptions", ".metrics", ".plot"]
+PUBLIC_MODULES = ["", ".distances", ".distributed", ".exceptions", ".impute", ".metrics", ".plot", ".spatial"]
 
 
 @pytest.mark.parametrize("name", PUBLIC_MODULES)

@@ -27,6 +27,8 @@ LAYERS = [
     "_model",
     "_estimator",
     "neighbors",
+    "spatial",
+    "impute",
     "_load",
     "selection",
     "distributed",

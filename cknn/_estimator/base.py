@@ -173,8 +173,7 @@ class NeighborsBase(Estimator):
         """`given` goes to the columns: y, and what follows it."""
         self._check_parameters()
         with StandardFloats():
-            table, names = _training_table(X)
-            settings = settings_of(self, self._SETTINGS, names)
+            table, names, settings = self._read_training(X)
             columns = self._COLUMNS.empty(settings).appended(len(table), *given)
             if is_complete:
                 columns.check_complete()
@@ -200,6 +199,16 @@ class NeighborsBase(Estimator):
             self._model = self._completed(Model(index, model.settings, model.feature_names, columns))
         return self
 
+    def _read_training(self, X: Any) -> tuple[Any, FeatureNames, dict[str, Any]]:
+        """The table, its names and the settings. A fitted estimator or a tree stands for its rows."""
+        model = model_of(X) if isinstance(X, NeighborsBase) else getattr(X, "_model", None)
+        if isinstance(model, Model):
+            table, names = model.index.rows(), model.feature_names
+        else:
+            table, names = as_table(X)
+            check_rounding(X, table, names)
+        return table, names, settings_of(self, self._SETTINGS, names)
+
     def _completed(self, model: Model) -> Model:
         """A subclass's last step in fitting, which has the index and may still fail."""
         return model
@@ -221,16 +230,6 @@ class NeighborsBase(Estimator):
 def model_of(estimator: NeighborsBase) -> Model:
     """The model that a call is to use throughout."""
     return estimator._model or estimator._refuse_unfitted()
-
-
-def _training_table(X: Any) -> tuple[Any, FeatureNames]:
-    """A fitted estimator or a tree stands for its rows."""
-    model = model_of(X) if isinstance(X, NeighborsBase) else getattr(X, "_model", None)
-    if isinstance(model, Model):
-        return model.index.rows(), model.feature_names
-    table, names = as_table(X)
-    check_rounding(X, table, names)
-    return table, names
 
 
 def _training_state(model: Model) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def radius_arrays(
     index: Index, queries: Table | None, request: Request, with_distances: bool = True
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Object arrays, with an array for each query."""
-    size = _ResultSize(index, queries, request, 8 + 8 * with_distances)
+    size = ResultSize(index, queries, request, 8 + 8 * with_distances)
     rows = np.empty(size.n_queries, object)
     distances = np.empty(size.n_queries, object) if with_distances else None
 
@@ -68,7 +68,7 @@ def radius_arrays(
 
 def radius_graph(index: Index, queries: Table | None, request: Request, with_distances: bool) -> Graph:
     """Each span of queries is sized by the lengths of the lists before it, starting from the longest."""
-    size = _ResultSize(index, queries, request, 12)
+    size = ResultSize(index, queries, request, 12)
     n_queries, threads = size.n_queries, thread_count(request.n_jobs)
     offsets = np.zeros(n_queries + 1, np.intp)
     distances = np.empty(0)
@@ -115,7 +115,7 @@ class _SpanTooLong(Exception):
     pass
 
 
-class _ResultSize:
+class ResultSize:
     """Watches a radius search grow, and once it is large, projects its end from a sample of the queries."""
 
     def __init__(self, index: Index, queries: Table | None, request: Request, pair_bytes: int) -> None:
@@ -146,6 +146,7 @@ class _ResultSize:
     def _sampled_lengths(self) -> np.ndarray:
         lengths: list[int] = []
         request = Request(None, self.request.excluded, radius=self.request.radius)
+        request.wants_order = False
         for number in scattered(self.n_queries, min(PROJECTED_QUERIES, self.n_queries)).tolist():
             self.index.search(
                 self.queries,

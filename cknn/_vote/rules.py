@@ -25,14 +25,17 @@ def weights_of(weigh: Callable[[np.ndarray], Any], lists: NeighbourLists, k: int
     # The function gets a copy, as some work in place.
     if lists.offsets is None:
         distances = lists.distances[:, :k]
-        weights = as_reals(weigh(distances.copy()), _RESULT)
+        returned = weigh(distances.copy())
+        # As in scikit-learn, None stands for equal weights.
+        weights = np.ones(distances.shape) if returned is None else as_reals(returned, _RESULT)
         _check_shape(weights.shape, distances.shape)
         lengths = np.full(len(distances), distances.shape[1])
     else:
         distances, lengths = lists.distances, np.diff(lists.offsets)
         lines = np.empty(len(lists), object)
         NeighbourLists(distances, lists.rows, lists.offsets).split_into(lines, distances.copy())
-        returned = weigh(lines)
+        if (returned := weigh(lines)) is None:
+            return np.ones(len(distances))
         _check_shape((len(returned),) if hasattr(returned, "__len__") else (), lines.shape)
         for line, length in zip(returned, lengths.tolist(), strict=True):
             _check_shape(np.shape(line), (length,))

@@ -17,8 +17,11 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
+    from cknn.neighbors.trees import BallTree, KDTree
 
 __all__ = [
+    "BallTree",
+    "KDTree",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
@@ -32,6 +35,8 @@ __all__ = [
 ]
 
 _MODULE_OF = {
+    "BallTree": "trees",
+    "KDTree": "trees",
     "KNeighborsTransformer": "transformers",
     "LocalOutlierFactor": "outliers",
     "RadiusNeighborsClassifier": "radius",

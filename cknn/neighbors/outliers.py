@@ -35,10 +35,12 @@ class _Conditional:
 
     def __get__(self, estimator: Any, owner: type) -> Any:
         if estimator is not None and bool(estimator.novelty) != self.novelty:
-            raise AttributeError(
-                f"This {owner.__name__!r} has no attribute {self.__func__.__name__!r} when novelty="
-                f"{estimator.novelty}. Use novelty=True to judge new rows, and novelty=False for fit_predict."
+            name = self.__func__.__name__
+            cause = AttributeError(
+                f"{name} is not available when novelty={estimator.novelty}. "
+                "Use novelty=True to judge new rows, and novelty=False for fit_predict."
             )
+            raise AttributeError(f"This {owner.__name__!r} has no attribute {name!r}: {cause}") from cause
         return self.__func__.__get__(estimator, owner)
 
 

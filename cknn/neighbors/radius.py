@@ -27,9 +27,9 @@ class RadiusNeighborsClassifier(Classifier, RadiusVotingBase):
 
     Examples
     --------
-    >>> model = RadiusNeighborsClassifier(1.5, outlier_label=-1).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+    >>> model = RadiusNeighborsClassifier(1.5, outlier_label=1).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
     >>> model.predict([[0.9], [50]])
-    array([ 0, -1])
+    array([0, 1])
     """
 
     def __init__(
@@ -99,19 +99,21 @@ class RadiusNeighborsClassifier(Classifier, RadiusVotingBase):
                 f"No neighbors found for test samples {listed(outliers)}, so no class has a vote. "
                 "Use a larger radius, or give an outlier_label."
             )
-        if output == Output.LABELS:
-            if result.dtype.kind in "US":  # The label may be longer than any class.
-                result = result.astype(np.result_type(result, np.array(labels)), copy=False)
-            result[outliers] = np.array(labels, result.dtype)
-            return result
         classes = _for_each_output(model.columns.voters.classes)
-        for shares, own, label in zip(_for_each_output(result), classes, labels, strict=True):
-            shares[outliers] = own == label
-            if not shares[outliers[0]].any():
+        matches = [own == label for own, label in zip(classes, labels, strict=True)]
+        for label, is_label in zip(labels, matches, strict=True):
+            if not is_label.any():
                 warn(
                     f"Outlier label {label} is not in training classes. "
                     "All class probabilities of outliers will be assigned with 0."
                 )
+        if output == Output.PROBABILITIES:
+            for shares, is_label in zip(_for_each_output(result), matches, strict=True):
+                shares[outliers] = is_label
+            return result
+        if result.dtype.kind in "US":  # The label may be longer than any class.
+            result = result.astype(np.result_type(result, np.array(labels)), copy=False)
+        result[outliers] = np.array(labels, result.dtype)
         return result
 
 

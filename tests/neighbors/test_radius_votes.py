@@ -63,7 +63,8 @@ def test_a_query_with_no_neighbour():
     model = RadiusNeighborsClassifier(outlier_label="most_frequent").fit(X, Y, 1 + 9 * (Y == 2))
     assert (model.predict(FAR)[1], model.predict_proba(FAR)[1].tolist()) == (2, [0, 0, 1, 0])
     model = RadiusNeighborsClassifier(outlier_label=-1).fit(X, Y)
-    assert model.predict(FAR)[1] == -1
+    with pytest.warns(UserWarning, match="Outlier label -1 is not in training classes"):
+        assert model.predict(FAR)[1] == -1
     with pytest.warns(UserWarning, match="Outlier label -1 is not in training classes"):
         assert model.predict_proba(FAR).sum(axis=1).round(9).tolist() == [1, 0]
     with pytest.warns(UserWarning, match="no neighbors within specified radius"):
@@ -74,6 +75,7 @@ def test_a_query_with_no_neighbour():
     ("y", "label"),
     [(["a"], "unknown"), (np.array(["a"], object), "none"), ([[1, 0]], [7, 8]), ([["a", 1]], ["none", -1])],
 )
+@pytest.mark.filterwarnings("ignore:Outlier label")
 def test_an_outlier_label_comes_back_whole(y, label):
     assert RadiusNeighborsClassifier(outlier_label=label).fit([[0]], y).predict([[9]]).tolist() == [label]
 

@@ -32,6 +32,7 @@ ESTIMATORS = [
     cknn.RadiusNeighborsRegressor(),
     cknn.KNeighborsTransformer(),
     cknn.RadiusNeighborsTransformer(),
+    cknn.KNNImputer(),
     cknn.LocalOutlierFactor(5),
     cknn.LocalOutlierFactor(5, novelty=True),
 ]

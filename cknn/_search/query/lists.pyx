@@ -77,3 +77,20 @@ cdef class NeighbourLists:
                     (<cnp.int64_t*>cnp.PyArray_DATA(rows))[entry + shift] = found_rows[entry]
                 if distance_data != NULL:
                     distance_data[entry + shift] = found_distances[entry]
+
+    def copy_pairs_into(self, cnp.ndarray starts not None, cnp.ndarray pairs not None):
+        """Copy each query's line to its start in a matrix of (query, row)."""
+        cdef Py_ssize_t line, entry, number, n_lines = len(self)
+        cdef const Py_ssize_t* offsets = <Py_ssize_t*>vector_data(self.offsets, cnp.NPY_INTP, n_lines + 1)
+        cdef const Py_ssize_t* numbers = <Py_ssize_t*>vector_data(self.numbers, cnp.NPY_INTP, n_lines)
+        cdef const Py_ssize_t* start = <Py_ssize_t*>vector_data(starts, cnp.NPY_INTP, n_lines)
+        cdef const Py_ssize_t* rows = <Py_ssize_t*>cnp.PyArray_DATA(self.rows)
+        cdef Py_ssize_t* pair_data = <Py_ssize_t*>vector_data(pairs, cnp.NPY_INTP, 2 * offsets[n_lines])
+        cdef Py_ssize_t* pair
+        with nogil:
+            for line in range(n_lines):
+                number = numbers[line] if numbers else line
+                pair = pair_data + 2 * start[number]
+                for entry in range(offsets[line], offsets[line + 1]):
+                    pair[0], pair[1] = number, rows[entry]
+                    pair += 2
