@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import importlib.metadata
+import inspect
 import json
 import platform
 import subprocess
@@ -48,7 +49,7 @@ def parse_options() -> argparse.Namespace:
         action="append",
         default=[],
         metavar="FOLDER",
-        help="its .npz files of X and y, for real and auto; may be repeated",
+        help="its .npz files of X and y, for real, auto and features; may be repeated",
     )
     parser.add_argument(
         "--only", action="append", metavar="SUBSTRING", help="run only names that hold this; may be repeated"
@@ -133,6 +134,8 @@ def run_suite(suite: str, options: argparse.Namespace) -> Iterator[Result]:
                 continue
             if absent := [module for module in modules if not is_installed(module)]:
                 print(f"Skipped {case.__name__}: it needs {', '.join(absent)}.")
+            elif "folders" in inspect.signature(case).parameters:
+                yield from case(options.seed, options.data)
             else:
                 yield from case(options.seed)
     elif suite == "scores":

@@ -1,6 +1,6 @@
 """The features beyond a plain search. Each case takes a seed, checks its answers and yields results."""
 
-from benchmarks.features import distances, frames, growth, latency, sparse, votes
+from benchmarks.features import distances, estimators, frames, growth, latency, sparse, votes
 
 # Each case, the modules that it needs, and whether it belongs to a quick run.
 CASES = [
@@ -14,6 +14,13 @@ CASES = [
     (distances.haversine, ["sklearn"], True),
     (sparse.sparse_text, ["sklearn", "sparse_dot_topn"], False),
     (sparse.one_hot, ["scipy"], False),
+    (estimators.outlier_factor, ["sklearn"], False),
+    (estimators.transformers, ["sklearn"], False),
+    (estimators.radius_votes, ["sklearn"], False),
+    (estimators.whole_radius, ["sklearn"], False),
+    (estimators.imputer, ["sklearn"], False),
+    (estimators.many_labels, [], False),
+    (estimators.spatial, ["scipy"], False),
     (latency.import_time, [], True),
     (latency.one_row, ["sklearn", "pykdtree", "pandas", "polars"], True),
     (frames.frames, ["pandas", "polars", "pyarrow"], False),
