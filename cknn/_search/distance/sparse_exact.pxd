@@ -7,6 +7,7 @@ from libc.stdint cimport INT32_MAX, int32_t
 from libc.string cimport memset
 
 from cknn._search.distance.distance cimport STRANDS, Coordinates, Distance, is_mapped, map_query, prefetch
+from cknn._search.storage.rows cimport FLOAT64
 from cknn._search.storage.sparse cimport SparseMatrix, read_entries
 from cknn._search.workspace cimport Workspace, reserve, spend
 
@@ -18,6 +19,15 @@ cdef struct PackedPair:
     double* spare
     double* weights
     double* scales
+
+
+cdef inline void point_at_entries(
+    Coordinates* row, const SparseMatrix* matrix, Py_ssize_t place
+) noexcept nogil:
+    """The values are of use only if they are stored as doubles."""
+    row.values = <double*>(matrix.values + matrix.indptr[place] * matrix.value_bytes)
+    row.columns = matrix.columns + matrix.indptr[place]
+    row.n_entries = matrix.indptr[place + 1] - matrix.indptr[place]
 
 
 cdef inline Py_ssize_t pack_pair(
@@ -78,12 +88,15 @@ cdef inline int measure_sparse(
     cdef Py_ssize_t room = min(STRANDS * (longest + query.n_entries), distance.n_features) + 3 * STRANDS
     cdef double* memory = <double*>reserve(&workspace.rows, 7 * room * sizeof(double))
     packed.query = NULL
-    row.values = memory
     for item in range(count):
-        row.columns = matrix.columns + matrix.indptr[places[item]]
-        row.n_entries = read_entries(matrix, places[item], memory)
+        point_at_entries(&row, matrix, places[item])
+        if matrix.type.code != FLOAT64:
+            row.values = memory
+            read_entries(matrix, places[item], memory)
         if distance.exact_sparse != NULL and distance.exact_sparse(distance, query, &row, distances + item):
             continue
+        row.values = memory
+        read_entries(matrix, places[item], memory)
         if packed.query == NULL:
             memset(memory + room, 0, 6 * room * sizeof(double))
             packed = PackedPair(

@@ -13,10 +13,11 @@ from libc.string cimport memset
 
 from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, map_query, prefetch
 from cknn._search.distance.metric cimport Metric
+from cknn._search.distance.sparse_exact cimport point_at_entries
 from cknn._search.plain_scan.segment cimport measure_all
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.query.request cimport Request
-from cknn._search.query.sparse_queries cimport offer_entries, point_at_entries
+from cknn._search.query.sparse_queries cimport offer_entries
 from cknn._search.results.nearest cimport (
     KEEP_ALL, LIST_PADDING, Nearest, Query, Search, SortKernels, capacity_for, enlarge, make_room, reset,
     settle,

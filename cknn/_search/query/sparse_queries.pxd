@@ -1,15 +1,5 @@
-from cknn._search.distance.distance cimport Coordinates
 from cknn._search.results.nearest cimport Query, offer
-from cknn._search.storage.sparse cimport SparseMatrix
 from cknn._search.workspace cimport Workspace, spend
-
-
-cdef inline void point_at_entries(
-    Coordinates* query, const SparseMatrix* doubles, Py_ssize_t row
-) noexcept nogil:
-    query.values = <double*>doubles.values + doubles.indptr[row]
-    query.columns = doubles.columns + doubles.indptr[row]
-    query.n_entries = doubles.indptr[row + 1] - doubles.indptr[row]
 
 
 cdef inline int offer_entries(Workspace* workspace, Query* query) except -1 nogil:
