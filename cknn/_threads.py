@@ -6,6 +6,7 @@ import os
 # Bound once, so that a lock and a thread are of one kind whether gevent patches them before or after.
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from cknn._float_mode import StandardFloats
@@ -17,6 +18,9 @@ Result = TypeVar("Result")
 MOST_THREADS = 4 * (os.cpu_count() or 1)
 # Idle threads end, as Python warns about every fork of a process that has any.
 IDLE_SECONDS = 0.25
+
+# How many threads the search that runs in this one may use, because its call has no other work for them.
+lent_threads = ContextVar("lent_threads", default=1)
 
 
 def thread_count(n_jobs: object) -> int:

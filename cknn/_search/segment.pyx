@@ -1,4 +1,4 @@
-"""What every search structure offers. Once built, a segment never changes."""
+"""What every search structure offers. Once built, a segment's rows and answers never change."""
 
 cimport numpy as cnp
 from libc.math cimport fabs, ilogb, isfinite, ldexp
@@ -73,6 +73,13 @@ cdef class Segment:
     def read_into(self, cnp.ndarray out, Py_ssize_t start):
         """Fill a contiguous array with the rows from `start`, in the order that they came in."""
         out[:] = self.rows[start : start + len(out)]
+
+    def anticipate(self, n_queries, threads):
+        """Called before a search that is not short. It may build what makes this and later ones quicker."""
+
+    def shares_rows(self, n_queries, k):
+        """Whether so few queries are best taken together, with the rows shared among `lent_threads`."""
+        return False
 
     def order(self, queries, run):
         """The order in which these queries are quickest to search for, or None. `run` shares out tasks."""

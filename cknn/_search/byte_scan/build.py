@@ -6,6 +6,7 @@ import numpy as np
 
 from cknn._search.byte_scan.calibration import calibration_for
 from cknn._search.byte_scan.cost import cost
+from cknn._search.byte_scan.leading import WideSegment, may_lead
 from cknn._search.byte_scan.segment import SKETCH_WIDTH, ByteScanSegment, Quantizer
 from cknn._search.distance.metric import Metric
 from cknn._search.float_scan.segment import FloatScanSegment
@@ -42,8 +43,9 @@ def _build(survey: Survey) -> FloatScanSegment:
     rows = builder.store_rows(table, sample, encode, quantizer.panel_rows)
     if not leaves_room(table, rows.itemsize):
         return FloatScanSegment(survey.metric, rows)
+    kind = WideSegment if may_lead(survey.metric, n_rows) else ByteScanSegment
     if keeps_order:
-        return ByteScanSegment(rows, quantizer, panels, None, np.array([n_rows], np.intp), None)
+        return kind(rows, quantizer, panels, None, np.array([n_rows], np.intp), None)
 
     order, boundaries = _set_copies_apart(builder, rows, common)
     packed = order[: boundaries[0]]
@@ -57,7 +59,7 @@ def _build(survey: Survey) -> FloatScanSegment:
         lambda span: pack(rows, span, packed[span]),
         builder.row_spans(rows[: len(packed)], quantizer.panel_rows),
     )
-    return ByteScanSegment(rows, quantizer, panels, order, boundaries, panel_tree)
+    return kind(rows, quantizer, panels, order, boundaries, panel_tree)
 
 
 def _panel_tree(builder: Builder, sketches: np.ndarray, panel_rows: int) -> TreeSegment:

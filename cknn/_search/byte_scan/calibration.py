@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cknn._search.byte_scan.axes import principal_axes
+from cknn._search.byte_scan.axes import Algebra, as_padded
 from cknn._search.byte_scan.segment import SKETCH_WIDTH
 from cknn._search.distance.metric import Metric
 from cknn._search.storage.reading import points_of
@@ -16,6 +16,9 @@ FEWEST_BYTE_ROWS = 64
 FEWEST_SKETCHED_ROWS = 4000
 CENTRE_SAMPLE = 65
 LARGEST_CODE = 127
+PROBES = 12
+# Boxes in the sketch can only rule out rows if sketches lie further apart than neighbours do.
+LEAST_SPREAD = 1.2
 
 
 class Calibration(NamedTuple):
@@ -45,7 +48,7 @@ def _calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibrati
     """None if the points are too extreme for the filter's arithmetic."""
     few = points[:CENTRE_SAMPLE]
     column_scales = np.ones(few.shape[1]) if metric.scales is None else metric.scales
-    centre = _middle(np.ascontiguousarray(few.T))
+    centre = _middle(np.ascontiguousarray(few.T)).copy()
     offsets = np.abs(few - centre) * column_scales
     spans = offsets.max(axis=1)
     span = _middle(spans) or spans.max() or 1.0
@@ -60,7 +63,9 @@ def _calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibrati
     axes = None
     if with_axes and metric.norm == "squares":
         # Clamped, so that an outlier does not take an axis for itself.
-        axes = _sketch_axes(np.minimum(np.maximum((points - centre) * scales, -4), 4, dtype=np.float32))
+        axes = _sketch_axes(
+            Algebra(metric.level), as_padded((points - centre) * scales).clip(-4, 4), few.shape[1]
+        )
     # Rounding errs by up to half a step in each column.
     width = few.shape[1]
     steps = {"squares": (width / 12) ** 0.5 / LARGEST_CODE, "absolutes": width / 4}.get(
@@ -69,14 +74,18 @@ def _calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibrati
     return Calibration(centre, scales, float(unit), typical_norm, axes, steps / unit)
 
 
-def _sketch_axes(points: np.ndarray) -> np.ndarray | None:
-    """Axes for the panel tree, padded as the kernels read them, or None if it would rule out too little."""
-    width = points.shape[1]
+def _sketch_axes(algebra: Algebra, points: np.ndarray, width: int) -> np.ndarray | None:
+    """Axes for the panel tree, or None if it would rule out too little."""
     # Columns can be their own axes, unless their values repeat so much that no split can be even.
-    if width <= SKETCH_WIDTH and 2 * np.count_nonzero(np.diff(np.sort(points, axis=0), axis=0)) > points.size:
-        axes: np.ndarray | None = np.eye(SKETCH_WIDTH, width)
-    elif (axes := principal_axes(points - points.sum(axis=0) / len(points))) is None:
-        return None
-    padded = np.zeros((SKETCH_WIDTH, -(-width // 16) * 16), np.float32)
-    padded[:, :width] = axes
-    return padded
+    if (
+        width <= SKETCH_WIDTH
+        and 2 * np.count_nonzero(np.diff(np.sort(points, axis=0), axis=0)) > len(points) * width
+    ):
+        return np.eye(SKETCH_WIDTH, points.shape[1], dtype=np.float32)
+    points -= points.sum(axis=0) / len(points)
+    probes, points = points[:PROBES], points[PROBES:]
+    axes = algebra.principal_axes(points, SKETCH_WIDTH, iterations=2)
+    # Two points drawn at random are twice as far apart, in squares, as either is from the mean.
+    between_sketches = 2 * np.square(algebra.dots(probes, axes)).sum()
+    to_neighbours = algebra.squared_distances(probes, points).min(axis=1).sum()
+    return algebra.contracting(axes) if between_sketches > LEAST_SPREAD * to_neighbours else None

@@ -1,7 +1,8 @@
 # The byte filter's view of a point. Rows and queries go through the same three steps.
 #
 # 1. Centre it and scale it in double, then round it to float and clamp it. Clamping moves no two points
-#    apart, so a lower bound between the results is a lower bound between the points.
+#    apart, so a lower bound between the results is a lower bound between the points. For squares, narrow
+#    rows may be centred in float: the centre is then exact, and there are three roundings instead of one.
 # 2. Round each coordinate to a code times a step, and measure the error, in the distance's own norm.
 #    For squares each point has its own step, so an outlier blurs only itself. Other norms share one,
 #    clamp again to the codes' range, and record the excess that this cut off.
@@ -63,12 +64,18 @@ cdef inline void centre_point(
     cdef real* place
     cdef const double* centre = quantization.centre
     cdef const double* scales = quantization.scales
+    cdef const float* narrow_centre = quantization.narrow_centre
+    cdef const float* narrow_scales = quantization.narrow_scales
     cdef Py_ssize_t column, vector, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
     coordinates[vectors_for(width) * LANES] = 0  # the last column's neighbour, for `step_for`
-    for column in range(width):
-        # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
-        coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
+    if stored is not double and narrow_centre != NULL:
+        for column in range(width):
+            coordinates[column] = (<float>point[column] - narrow_centre[column]) * narrow_scales[column]
+    else:
+        for column in range(width):
+            # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
+            coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
     for vector in range(vectors_for(width)):
         place = coordinates + vector * LANES
         v_store(place, v_min(v_max(v_load(place), v_splat(-1e15)), v_splat(1e15)))
@@ -130,7 +137,7 @@ cdef inline void encode(
         coded.squares = v_total(squares)
         coded.coded_squares = <double>v_total(code_squares) * step * step
         coded.error = sqrtf(max(coded.error, coded.coded_squares / (LENGTH_PER_ERROR * LENGTH_PER_ERROR)))
-        # Rounding to float moved the point by under 2^-24 of its length, or 2^-16 of this error.
+        # Rounding to float moved the point by under 2^-22 of its length, or 2^-14 of this error.
         coded.error *= 1.001
     else:
         # The second term covers rounding to float, here and in the scan's sums.
@@ -142,13 +149,13 @@ cdef inline void encode(
 
 
 cdef inline void project(
-    const Quantization* quantization, Py_ssize_t width, const real* coordinates, real* sketch
+    const float* first_axis, Py_ssize_t width, const real* coordinates, real* sketch
 ) noexcept nogil:
     """The axes are rows of zero-padded floats, a multiple of 16 long."""
     cdef vec sums[SKETCH_WIDTH]
     cdef vec values
     cdef Py_ssize_t axis, vector, stride = (width + 15) & ~15
-    cdef const real* axes = <const real*>quantization.axes
+    cdef const real* axes = <const real*>first_axis
     for axis in range(SKETCH_WIDTH):
         sums[axis] = v_splat(0)
     for vector in range(vectors_for(width)):

@@ -141,7 +141,7 @@ cdef int sketch(
                 workspace, quantization, rows, start + item, staging.coordinates + item * staging.stride
             )
         for item in range(count):
-            project(quantization, width, staging.coordinates + item * staging.stride, projected)
+            project(quantization.axes, width, staging.coordinates + item * staging.stride, projected)
             for axis in range(SKETCH_WIDTH):
                 place = out.data + (start + item) * out.row_stride + axis * out.column_stride
                 (<real*>place)[0] = projected[axis]
@@ -150,8 +150,18 @@ cdef int sketch(
     return 0
 
 
+cdef int centre(
+    Workspace* workspace, const Quantization* quantization, const Matrix* rows, const Matrix* out
+) except -1 nogil:
+    cdef Py_ssize_t row
+    for row in range(rows.n_rows):
+        centre_row(workspace, quantization, rows, row, <real*>(out.data + row * out.row_stride))
+    return 0
+
+
 def install(size_t kernels):
     (<PackKernels*>kernels).panel_rows = PANEL_ROWS
     (<PackKernels*>kernels).panel_bytes = panel_bytes
     (<PackKernels*>kernels).pack = pack
     (<PackKernels*>kernels).sketch = sketch
+    (<PackKernels*>kernels).centre = centre

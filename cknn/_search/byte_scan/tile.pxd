@@ -64,6 +64,7 @@ cdef struct Scanner:
     real surplus  # |q|^2 - |q'|^2
     real length_weight  # 2 e(q) if the second bound is worth trying, and otherwise 0
     real caution  # how far beyond its best estimate a row's distance is guessed, as a share of the errors
+    real length  # |q|
     real sketch_error
     real sketch[SKETCH_WIDTH]
 
@@ -95,7 +96,7 @@ cdef inline void prepare_scanner(
     cdef Coded coded
     centre_point(distance, quantization, point, coordinates)
     if quantization.axes != NULL:
-        project(quantization, width, coordinates, scanner.sketch)
+        project(quantization.axes, width, coordinates, scanner.sketch)
     scanner.shortlist.gauge = Gauge(
         form=ABSOLUTES, p=1, unit=quantization.unit, slack=1e-9 + quantization.unit * distance.point_error,
         stretch=1 + 8 * rounding, floor=0,
@@ -119,7 +120,8 @@ cdef inline void prepare_scanner(
     scanner.error = coded.error
     # Each coordinate of a sketch errs by under `rounding` times the point's length, and a row within
     # the limit is no longer than the query plus the limit. The gauge's stretch covers the latter.
-    scanner.sketch_error = SKETCH_WIDTH * rounding * sqrt(coded.squares)
+    scanner.length = sqrt(coded.squares)
+    scanner.sketch_error = SKETCH_WIDTH * rounding * scanner.length
     if coded.squares > 9 * quantization.typical_norm * quantization.typical_norm:
         scanner.offset = coded.squares * (1 - rounding)
         scanner.cross = 2 * LENGTH_PER_ERROR * coded.error

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextvars import copy_context
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from cknn._search.storage.bad_values import RefusedValueError, refuse_values
 from cknn._search.storage.reading import as_readable, is_read_in_place
 from cknn._search.storage.table import Table
 from cknn._search.workspace import Cancellation
-from cknn._threads import run, spans, thread_count
+from cknn._threads import lent_threads, run, spans, thread_count
 
 Consumer = Callable[[NeighbourLists], object] | None
 
@@ -43,7 +44,10 @@ class Schedule:
         self.threads = thread_count(request.n_jobs)
 
     def search(self, table: Table, numbers: range, progress: Progress) -> None:
-        if self.nanoseconds * len(numbers) < LEAST_SHARED_NANOSECONDS or self.main.metric.block is not None:
+        for segment in self.searcher.segments:
+            segment.anticipate(len(numbers), self.threads)
+        is_long = self.nanoseconds * len(numbers) >= LEAST_SHARED_NANOSECONDS
+        if self.main.metric.block is not None or not (is_long or self._shares_rows(len(numbers))):
             self.threads = 1
         converted = 0 if is_read_in_place(table) else CONVERTED_VALUE_BYTES * table.shape[1]
         for span in spans(len(numbers), BATCH_BYTES // (ORDERING_BYTES + converted)):
@@ -62,11 +66,21 @@ class Schedule:
 
         try:
             order = self.main.order(queries, self._run)
-            self._run(search_chunk, spans(len(queries), self._chunk_size(len(queries))))
+            if self._shares_rows(len(queries)):
+                copy_context().run(self._lending_threads, search_chunk, slice(0, len(queries)))
+            else:
+                self._run(search_chunk, spans(len(queries), self._chunk_size(len(queries))))
             return
         except RefusedValueError:
             pass
         refuse_values(queries, first_number, self.main.metric)
+
+    def _shares_rows(self, n_queries: int) -> bool:
+        return self.threads > 1 and self.main.shares_rows(n_queries, self.request.k)
+
+    def _lending_threads(self, work: Callable[[slice], None], task: slice) -> None:
+        lent_threads.set(self.threads)
+        work(task)
 
     def _run(self, work: Callable[[slice], None], tasks: list[slice]) -> None:
         run(work, tasks, self.threads, self.cancellation.request)

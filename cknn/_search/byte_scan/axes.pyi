@@ -1,3 +1,0 @@
-import numpy as np
-
-def principal_axes(sample: np.ndarray) -> np.ndarray | None: ...

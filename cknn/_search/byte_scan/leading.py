@@ -1,0 +1,136 @@
+"""Give a wide byte scan a second set of panels, of its rows' projections on their leading principal axes.
+
+A query meets a panel in full only if it may be near a row of the leading one. Projecting costs as much as
+thousands of queries, so it waits until the queries that the segment has been asked would have paid for it.
+"""
+
+import contextlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cknn._search.byte_scan.axes import Algebra
+from cknn._search.byte_scan.segment import ByteScanSegment, LeadingPanels, Quantizer
+from cknn._search.distance.metric import Metric
+from cknn._search.query.request import Request
+from cknn._search.query.searcher import Searcher
+from cknn._search.storage.aligned import aligned
+from cknn._search.storage.store import Builder
+from cknn._search.storage.table import sample_rows
+
+# Narrower rows gain too little. For wider ones, finding the axes would outgrow a query's memory.
+WIDTHS = range(128, 1601)
+FEWEST_ROWS_PER_COLUMN = 8
+AXIS_STEP = 32
+ITERATIONS = 2
+# Of squares. Limits are wide early in a scan, and the codes' errors widen them more.
+LIMIT_MARGIN = 1.2
+PROBES = 32
+SAMPLED_ROWS_PER_AXIS = 12
+FEWEST_SAMPLED_ROWS = 1024
+MOST_SAMPLED_VALUES = 3 << 20
+# Leading panels are kept if they should leave at most this share of the work.
+LARGEST_SHARE = 0.85
+NEGLIGIBLE_SHARE = 0.03
+# A call reads the panels from memory, which takes about as long as this many queries that find them cached.
+QUERIES_PER_CALL = 4
+# Measured: the time to project one value on one axis, in the units of work that a search counts.
+WORK_PER_PRODUCT = 0.12
+
+
+class Prospect(NamedTuple):
+    most_axes: float  # as a share of the columns
+    saving: float  # the share of a query's work
+
+
+# Measured on text embeddings and on images. With a panel tree, a few directions hold most of the variance.
+WITHOUT_PANEL_TREE = Prospect(0.6, 0.22)
+WITH_PANEL_TREE = Prospect(0.09, 0.55)
+
+
+def may_lead(metric: Metric, n_rows: int) -> bool:
+    width = metric.point_width
+    return metric.norm == "squares" and width in WIDTHS and n_rows >= FEWEST_ROWS_PER_COLUMN * width
+
+
+class WideSegment(ByteScanSegment):
+    def __init__(self, *arrays: Any) -> None:
+        super().__init__(*arrays)
+        self._prospect = WITHOUT_PANEL_TREE if self.panel_tree is None else WITH_PANEL_TREE
+        self._n_asked = 0
+        # When to look again. `list.pop` is atomic, so one thread looks, and the others search on meanwhile.
+        self._due = [float(self.metric.point_width)]
+
+    def anticipate(self, n_queries: int, threads: int) -> None:
+        self._n_asked += n_queries + QUERIES_PER_CALL
+        try:
+            due = self._due.pop()
+        except IndexError:
+            return
+        try:
+            if (
+                self.leading is None
+                and self._n_asked >= due
+                and self._n_asked >= (due := self._queries_that_pay())
+            ):
+                # The search can do without.
+                with contextlib.suppress(MemoryError):
+                    self.add_leading_panels(threads)
+                due = math.inf
+        finally:
+            self._due.append(due)
+
+    def _most_axes(self) -> int:
+        return max(round(self._prospect.most_axes * self.metric.point_width / AXIS_STEP), 2) * AXIS_STEP
+
+    def _n_sampled(self) -> int:
+        wanted = max(SAMPLED_ROWS_PER_AXIS * self._most_axes(), FEWEST_SAMPLED_ROWS)
+        return min(wanted, MOST_SAMPLED_VALUES // self.metric.point_width)
+
+    def _queries_that_pay(self) -> float:
+        width, probes = self.metric.point_width, sample_rows(self.rows, 8)
+        work = Searcher((self,)).search_chunk(probes, Request(6), lambda _: None) / len(probes)
+        products = width * (len(self) * self._most_axes() + 2 * self._n_sampled() * width)
+        return WORK_PER_PRODUCT * products / (self._prospect.saving * work)
+
+    def add_leading_panels(self, threads: int) -> None:
+        axes = self._leading_axes(Algebra(self.metric.level, threads))
+        if axes is None:
+            return
+        count, calibration = len(axes), self.quantizer.calibration
+        # The projections are of points that are already centred and scaled.
+        as_they_are = calibration._replace(centre=np.zeros(count), scales=np.ones(count), unit=1.0, axes=None)
+        quantizer = Quantizer(Metric("euclidean", count, norm="squares"), as_they_are, self.metric.level)
+        panel_rows, packed = quantizer.panel_rows, self.rows[: self.boundaries[0]]
+        panels = aligned((-(-len(packed) // panel_rows), quantizer.panel_bytes), np.uint8)
+        algebra, builder = Algebra(self.metric.level), Builder(self.metric, threads)
+
+        def pack(span: slice) -> None:
+            rows = packed[span] if self.row_numbers is None else self.rows[self.row_numbers[span]]
+            projections = algebra.dots(self.quantizer.centred(rows), axes)
+            quantizer.pack(projections, None, panels[span.start // panel_rows :])
+
+        builder.run(pack, builder.row_spans(packed, panel_rows))
+        self.lead_with(LeadingPanels(quantizer, axes, panels))
+
+    @np.errstate(all="ignore")
+    def _leading_axes(self, algebra: Algebra) -> np.ndarray | None:
+        """As many axes as leave the least work, going by a sample. None if that is too much."""
+        points = self.quantizer.centred(sample_rows(self.rows, PROBES + self._n_sampled()))
+        # Clamped, so that an outlier does not take an axis for itself.
+        np.clip(points, -4, 4, out=points)
+        points -= points.mean(axis=0)
+        probes, points = points[:PROBES], points[PROBES:]
+        axes = algebra.principal_axes(points, self._most_axes(), ITERATIONS)
+        # A probe's nearest point in the sample stands for the limit during a scan.
+        limits = LIMIT_MARGIN * algebra.squared_distances(probes, points).min(axis=1, keepdims=True)
+        probes, points = algebra.dots(probes, axes), algebra.dots(points, axes)
+        squares, shares = np.zeros((PROBES, len(points)), np.float32), {}
+        for count in range(AXIS_STEP, len(axes) + 1, AXIS_STEP):
+            added = slice(count - AXIS_STEP, count)
+            squares += algebra.squared_distances(probes[:, added], points[:, added])
+            kept_panels = 1 - (1 - (squares <= limits).mean(axis=1)) ** self.quantizer.panel_rows
+            shares[count] = count / self.metric.point_width + kept_panels.mean()
+        count = min(count for count in shares if shares[count] <= min(shares.values()) + NEGLIGIBLE_SHARE)
+        return algebra.contracting(algebra.mixed(axes[:count])) if shares[count] <= LARGEST_SHARE else None
