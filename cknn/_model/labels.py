@@ -87,7 +87,8 @@ class Labels(Columns):
         class_of_code = old.class_of_code
         class_weights = old.class_weights
         if len(merged) > len(old.classes):
-            class_of_code = _with_new_classes(class_of_code, old_places, len(merged))
+            if len(old.classes):
+                class_of_code = _with_new_classes(class_of_code, old_places, len(merged))
             if isinstance(self.class_weight, Mapping):
                 class_weights = np.ones(len(merged))
                 class_weights[new_places] = mapped_weights(self.class_weight, classes)

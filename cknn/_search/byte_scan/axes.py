@@ -10,11 +10,14 @@ from cknn._search.storage.aligned import aligned
 from cknn._threads import run, spans
 
 PRODUCTS_PER_TASK = 1 << 24
+FEWEST_ALIGNED_VALUES = 1 << 14
 
 
 def padded(n_rows: int, width: int) -> np.ndarray:
     """Zeros, a multiple of 16 wide, with spare columns after that so that rows do not share cache sets."""
     width = -(-width // 16) * 16
+    if n_rows * width < FEWEST_ALIGNED_VALUES:
+        return np.zeros((n_rows, width + 16), np.float32)[:, :width]
     rows = aligned((n_rows, width + 16), np.float32)
     rows[:] = 0
     return rows[:, :width]
@@ -34,13 +37,16 @@ class Algebra:
     def dots(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """`left @ right.T`, padded."""
         out = padded(len(left), len(right))
-        tasks = spans(len(left), max(PRODUCTS_PER_TASK // right.size, 32))
-        run(lambda span: self._kernels.dots(left[span], right, out[span]), tasks, self._threads)
+        if len(left) * right.size <= PRODUCTS_PER_TASK:
+            self._kernels.dots(left, right, out)
+        else:
+            tasks = spans(len(left), max(PRODUCTS_PER_TASK // right.size, 32))
+            run(lambda span: self._kernels.dots(left[span], right, out[span]), tasks, self._threads)
         return out
 
     def squared_distances(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Roughly, and not padded."""
-        squares = np.einsum("ij,ij->i", left, left)[:, None] + np.einsum("ij,ij->i", right, right)
+        squares = np.square(left).sum(axis=1, keepdims=True) + np.square(right).sum(axis=1)
         return squares - 2 * self.dots(left, right)[:, : len(right)]
 
     def principal_axes(self, points: np.ndarray, count: int, iterations: int) -> np.ndarray:

@@ -4,9 +4,14 @@
 A BLAS would ignore `n_jobs`, and its threads would go on spinning beside the search.
 """
 
+cimport numpy as cnp
 from libc.math cimport sqrtf
 
 from cknn._search.simd.simd cimport LANES, real, v_fma, v_load, v_mul, v_splat, v_store, v_total, vec
+from cknn._search.storage.rows cimport FLOAT32, Matrix
+from cknn._search.storage.views cimport matrix_of
+
+cnp.import_array()
 
 cdef enum:
     # Twelve sums and their operands just fill the sixteen registers of AVX2.
@@ -21,11 +26,11 @@ cdef struct Floats:
     Py_ssize_t stride
 
 
-cdef Floats floats_of(array) except *:
-    if array.dtype.char != "f" or array.strides[1] != sizeof(real):
+cdef Floats floats_of(cnp.ndarray array) except *:
+    cdef Matrix rows = matrix_of(array)
+    if rows.type.code != FLOAT32 or rows.column_stride != sizeof(real):
         raise ValueError("Expected contiguous rows of float32.")
-    cdef size_t address = array.__array_interface__["data"][0]
-    return Floats(<real*>address, array.shape[0], array.shape[1], array.strides[0] // sizeof(real))
+    return Floats(<real*>rows.data, rows.n_rows, rows.n_columns, rows.row_stride // sizeof(real))
 
 
 cdef inline real* row_of(Floats matrix, Py_ssize_t row) noexcept nogil:

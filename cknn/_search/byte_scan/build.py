@@ -68,8 +68,11 @@ def _panel_tree(builder: Builder, sketches: np.ndarray, panel_rows: int) -> Tree
 
 
 def _common_rows(sample: np.ndarray) -> list[np.ndarray]:
-    as_bytes = np.ascontiguousarray(sample).view(f"V{sample[0].nbytes}")
-    counts = Counter(as_bytes.ravel().tolist()).most_common(MOST_RUNS)
+    as_bytes = np.ascontiguousarray(sample).view((np.void, sample[0].nbytes))
+    rows = as_bytes.ravel().tolist()
+    if len(rows) - len(set(rows)) < FEWEST_SAMPLED_COPIES - 1:
+        return []
+    counts = Counter(rows).most_common(MOST_RUNS)
     return [np.frombuffer(row, sample.dtype) for row, count in counts if count >= FEWEST_SAMPLED_COPIES]
 
 

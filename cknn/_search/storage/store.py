@@ -17,6 +17,7 @@ from cknn._threads import Result, Task, run, spans
 # A piece of a table this large stays in cache between steps.
 VALUES_PER_TASK = 1 << 18
 FEWEST_SHARED_VALUES = 1 << 16
+UINT8, FLOAT32, FLOAT64 = map(np.dtype, (np.uint8, np.float32, np.float64))
 
 
 class Settings(NamedTuple):
@@ -46,6 +47,8 @@ class Builder:
     def row_spans(self, table: Table, multiple: int = 1) -> list[slice]:
         """Pieces of work, each starting at a multiple of `multiple` rows."""
         n_rows, width = table.shape
+        if 0 < n_rows * width <= FEWEST_SHARED_VALUES:
+            return [slice(0, n_rows)]
         size = min(
             max(n_rows * width // self.threads + multiple * width, FEWEST_SHARED_VALUES), VALUES_PER_TASK
         )
@@ -54,20 +57,24 @@ class Builder:
 
     def lossless_types(self, sample: np.ndarray, narrowest: type[np.generic]) -> list[np.dtype]:
         """The types that could hold the table, going by a sample of it, narrowest first."""
-        types = [np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(narrowest, kind)]
-        if sample.dtype == np.float16 and narrowest is np.uint8:
-            types[1] = sample.dtype
         if self.metric.has_callback and not self.metric.monotone:
             # Users' functions read float64, and twice the width of float32 is within the memory limit.
-            types = []
-        elif sample.dtype.itemsize > 4 and not 1e-9 < np.fmax.reduce(np.abs(sample), None) < 1e9:
+            return [FLOAT64]
+        types = [FLOAT32]
+        if narrowest is np.uint8:
+            types = [UINT8, sample.dtype if sample.dtype == np.float16 else FLOAT32]
+        types = [
+            kind for kind in types if kind is sample.dtype or self.copy(sample, np.empty(sample.shape, kind))
+        ]
+        if FLOAT32 in types and sample.itemsize > 4 and not 1e-9 < np.fmax.reduce(np.abs(sample), None) < 1e9:
             # The filters would square such values out of float32's range.
-            types = types[:-1]
-        fitting = [kind for kind in types if self.copy(sample, np.empty(sample.shape, kind))]
-        return [*fitting, np.dtype(np.float64)]
+            types.pop()
+        return [*types, FLOAT64]
 
-    @np.errstate(over="ignore")  # Long doubles become infinite, and are then refused by name.
     def copy(self, block: np.ndarray, target: np.ndarray) -> bool:
+        if block.itemsize > 8:
+            with np.errstate(over="ignore"):  # Long doubles become infinite, and are then refused by name.
+                block = block.astype(np.float64)
         return copy_rows(self.metric, block, target)
 
     def store_rows(
@@ -78,7 +85,7 @@ class Builder:
         return self.store(table, types, partial(aligned, table.shape), then, multiple)
 
     def checked_copy(self, table: Table, name: str = "X") -> np.ndarray:
-        return self.store(table, [np.dtype(np.float64)], lambda _: np.empty(table.shape), name=name)
+        return self.store(table, [FLOAT64], lambda _: np.empty(table.shape), name=name)
 
     def store(
         self,
