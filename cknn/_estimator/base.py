@@ -191,22 +191,30 @@ class NeighborsBase(Estimator):
                 return self._fit(X, *given, is_complete=False)
             self._check_parameters()
             check_unchanged(self, model.settings, model.feature_names)
-            table = model.read_queries(() if X is None else X, self)
-            assert table is not None
-            check_rounding(X, table, model.feature_names, model.index.some_rows)
+            table, settings = model.read_batch(() if X is None else X, self)
             columns = model.columns.appended(len(table), *given)
             index = model.index.appended(table, thread_count(self.n_jobs))
-            self._model = self._completed(Model(index, model.settings, model.feature_names, columns))
+            self._model = self._completed(Model(index, settings, model.feature_names, columns))
         return self
 
     def _read_training(self, X: Any) -> tuple[Any, FeatureNames, dict[str, Any]]:
         """The table, its names and the settings. A fitted estimator or a tree stands for its rows."""
         model = model_of(X) if isinstance(X, NeighborsBase) else getattr(X, "_model", None)
+        names = None
         if isinstance(model, Model):
-            table, names = model.index.rows(), model.feature_names
-        else:
-            table, names = as_table(X)
-            check_rounding(X, table, names)
+            X, names = model.index.rows(), model.feature_names
+            X = X if model.schema is None else model.schema.decode(X)
+        if record_of(self.metric).has_schema:
+            from cknn._inputs.mixed import MixedTable
+            from cknn._inputs.schema import Schema
+
+            mixed = MixedTable(X)
+            mixed.names = names = names or mixed.names
+            schema, numbers = Schema.learn(mixed, self.metric_params)
+            return numbers, names, settings_of(self, self._SETTINGS, names) | {"schema": schema}
+        table, own_names = as_table(X)
+        names = names or own_names
+        check_rounding(X, table, names)
         return table, names, settings_of(self, self._SETTINGS, names)
 
     def _completed(self, model: Model) -> Model:
@@ -223,6 +231,10 @@ class NeighborsBase(Estimator):
             names = _checked_names(training["feature_names"], table.shape[1])
             if migrate := record_of(settings["metric"]).migrate:
                 table, settings["metric_params"] = migrate(table[:], settings["metric_params"])
+            if record_of(settings["metric"]).has_schema:
+                from cknn._inputs.schema import Schema
+
+                settings["schema"] = Schema.from_state(training["settings"]["schema"], table.shape[1])
             columns = self._COLUMNS.from_state(training, settings, len(table))
             return Model(build_index(table, names, settings), settings, names, columns)
 
@@ -235,7 +247,7 @@ def model_of(estimator: NeighborsBase) -> Model:
 def _training_state(model: Model) -> dict[str, Any]:
     rows = model.index.rows()
     return {
-        "settings": model.settings,
+        "settings": model.settings | ({} if model.schema is None else {"schema": model.schema.state()}),
         "rows": rows.state() if model.index.is_sparse else rows,
         "feature_names": model.feature_names,
         **model.columns.state(),

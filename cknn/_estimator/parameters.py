@@ -69,14 +69,15 @@ def _copy_of_data(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, list) or hasattr(value, "__array__") else value
 
 
-def as_radius(radius: Any, n_queries: int | None = None) -> np.ndarray:
-    """A non-negative number; given `n_queries`, also one for each query."""
+def as_radius(radius: Any, n_queries: int | None = None, is_signed: bool = False) -> np.ndarray:
+    """A number, not negative unless the distance is signed; given `n_queries`, also one for each query."""
     radii = as_reals(radius, "radius")
     if radii.ndim and radii.shape != (n_queries,):
         each = "" if n_queries is None else f", or one for each of the {n_queries} queries"
         raise ValueError(f"radius must be one number{each}, but has shape {radii.shape}.")
-    if not (radii >= 0).all():
-        row = int(np.argmin(radii >= 0))
+    is_allowed = radii >= (-np.inf if is_signed else 0)
+    if not is_allowed.all():
+        row = int(np.argmin(is_allowed))
         found = f"{radii[row]} at row {row}" if radii.ndim else repr(radius)
-        raise ValueError(f"radius must be a non-negative number, got {found}.")
+        raise ValueError(f"radius must be a {'' if is_signed else 'non-negative '}number, got {found}.")
     return np.array(radii, np.float64, order="C")

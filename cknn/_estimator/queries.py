@@ -13,6 +13,7 @@ from cknn._inputs.tables import Table
 from cknn._model.model import Model
 from cknn._search.collect import nearest_graph, radius_arrays, radius_graph
 from cknn._search.query.request import Request
+from cknn.distances._resolve import record_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -131,8 +132,10 @@ class RadiusNeighborsMixin(NeighborsBase):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.radius is not None:
-            as_radius(self.radius)
+            as_radius(self.radius, None, record_of(self.metric).is_signed)
 
     def _within(self, model: Model, table: Table | None, radius: Any) -> Request:
-        radii = as_radius(self.radius if radius is None else radius, model.count_queries(table))
+        radii = as_radius(
+            self.radius if radius is None else radius, model.count_queries(table), model.is_signed
+        )
         return Request(None, model.excluded, self.n_jobs, self.verbose, radius=radii)

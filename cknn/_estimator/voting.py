@@ -12,6 +12,7 @@ from cknn._estimator.queries import KNeighborsMixin, RadiusNeighborsMixin
 from cknn._model.model import Model
 from cknn._vote.rules import check_vote
 from cknn._vote.vote import Output
+from cknn.distances._resolve import check_weights_suit
 
 
 class Voting(NeighborsBase):
@@ -27,6 +28,7 @@ class Voting(NeighborsBase):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_vote(self.weights, self.tie_break, self.include_ties)
+        check_weights_suit(self.metric, self.weights)
 
     def _predict(self, X: Any, output: Output) -> Any:
         raise NotImplementedError
@@ -35,6 +37,8 @@ class Voting(NeighborsBase):
 class VotingBase(Voting, KNeighborsMixin):
     def _predict(self, X: Any, output: Output) -> Any:
         model = self._model or self._refuse_unfitted()
+        if model.is_signed:
+            check_weights_suit(model.settings["metric"], self.weights)
         table = model.read_queries(X, self)
         k = self.n_neighbors
         if type(k) is not int or not 0 < k < model.n_eligible:  # Asking would cost one row 3% more.
@@ -51,10 +55,14 @@ class VotingBase(Voting, KNeighborsMixin):
 class RadiusVotingBase(Voting, RadiusNeighborsMixin):
     def _predict(self, X: Any, output: Output) -> Any:
         model = model_of(self)
+        if model.is_signed:
+            check_weights_suit(model.settings["metric"], self.weights)
         table = model.read_queries(X, self)
         columns, n_queries = model.columns, model.count_queries(table)
         vote = columns.vote_type(columns.voters, output, n_queries, None, self.weights, self.tie_break, False)
-        model.count_votes_within(table, vote, as_radius(self.radius), self.n_jobs, self.verbose)
+        model.count_votes_within(
+            table, vote, as_radius(self.radius, None, model.is_signed), self.n_jobs, self.verbose
+        )
         if vote.voteless.any():
             return self._fill_outliers(model, output, vote.result(), np.flatnonzero(vote.voteless))
         return vote.result()

@@ -118,7 +118,7 @@ def _as_number(cell: Any) -> float:
             return float(cell)
         except ValueError:
             # scikit-learn's users match the first words.
-            advice = "encode text as numbers, and mark missing cells as NaN"
+            advice = 'encode text as numbers, and mark missing cells as NaN; or use metric="gower"'
             raise ValueError(f"could not convert string to float: {advice}.") from None
     if isinstance(cell, complex | np.complexfloating):
         raise ValueError("Complex data not supported.")
@@ -127,7 +127,9 @@ def _as_number(cell: Any) -> float:
         or hasattr(cell, "isoformat")
         or hasattr(cell, "days")
     ):
-        raise ValueError("Convert dates and times to numbers first, in the unit that you mean.")
+        raise ValueError(
+            'Convert dates and times to numbers first, in the unit that you mean, or use metric="gower".'
+        )
     if isinstance(cell, np.void | np.ndarray) and (cell.ndim or cell.dtype.kind == "V"):
         raise ValueError("Give each of its values a column of its own.")
     return float(cell)

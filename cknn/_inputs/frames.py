@@ -48,10 +48,10 @@ def cells_of(frame: Any, column: int) -> list:
     """One column as Python objects, unrounded."""
     if is_pandas_dataframe(frame):
         return frame.iloc[:, column].tolist()
-    return _wrapped(frame)[:, column].to_list()
+    return wrapped(frame)[:, column].to_list()
 
 
-def _wrapped(frame: Any) -> nw.DataFrame:
+def wrapped(frame: Any) -> nw.DataFrame:
     if type(frame).__name__ == "RecordBatch":
         return nw.from_arrow(frame, backend="pyarrow")
     return nw.from_native(frame, eager_only=True)
@@ -147,7 +147,7 @@ def _read_polars(frame: Any, name: str) -> Frame:
 
 
 def _read_any(native: Any, name: str) -> Frame:
-    frame = _wrapped(native)
+    frame = wrapped(native)
     names = as_feature_names(frame.columns, name)
     if 0 in frame.shape:
         return np.empty(frame.shape), names

@@ -31,13 +31,12 @@ def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
             return _converted(X, name)
         table, names = _frame_readers[type(X)](X, name)
     if 0 in table.shape:
-        _check_shape(table.shape, name)
+        check_shape(table.shape, name)
     return table, names
 
 
 def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
-    if hasattr(type(X), "collect"):
-        raise TypeError(f"{name} is a lazy {type(X).__name__}. Call its collect() method first.")
+    check_is_eager(X, name)
     if hasattr(X, "columns"):
         import cknn._inputs.frames as frames
 
@@ -47,11 +46,16 @@ def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
     if type(X) is SparseRows:
         return X, None
     if is_sparse(X):
-        _check_shape(X.shape, name)
+        check_shape(X.shape, name)
         return read_sparse(X, name), None
     if _is_long_list(X):
         return _read_long_list(X, name), None
-    return _read_array(_as_array(X, name), name), None
+    return _read_array(as_cells(X, name), name), None
+
+
+def check_is_eager(X: Any, name: str) -> None:
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"{name} is a lazy {type(X).__name__}. Call its collect() method first.")
 
 
 def has_no_rows(values: Any) -> bool:
@@ -94,7 +98,7 @@ def _cells_of_rows(rows: Sequence[Any]) -> np.ndarray | None:
     return np.ma.array(rows) if np.ma.MaskedArray in set(map(type, rows)) else array
 
 
-def _as_array(X: Any, name: str) -> np.ndarray:
+def as_cells(X: Any, name: str) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray) and X.dtype.names is None and np.ma.is_masked(X):
         return X
     if isinstance(X, list | tuple):
@@ -119,7 +123,7 @@ def _as_array(X: Any, name: str) -> np.ndarray:
 
 
 def _read_array(array: np.ndarray, name: str) -> Table:
-    _check_shape(array.shape, name)
+    check_shape(array.shape, name)
     if type(array) is np.ndarray and array.dtype.kind in REAL_KINDS:
         return array
     n_rows, n_columns = array.shape
@@ -130,7 +134,7 @@ def _read_array(array: np.ndarray, name: str) -> Table:
     )
 
 
-def _check_shape(shape: tuple[int, ...], name: str) -> None:
+def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2 and shape != (0,):
         advice = (
             "with reshape(-1, 1) if it is one feature, or reshape(1, -1) if it is one sample"

@@ -8,6 +8,7 @@ import numpy as np
 
 from cknn._inputs.names import FeatureNames, check_columns
 from cknn._inputs.options import as_count
+from cknn._inputs.rounding import check_rounding
 from cknn._inputs.tables import Table, as_table
 from cknn._model.columns import Columns
 from cknn._search.collect import nearest_matrices
@@ -16,17 +17,28 @@ from cknn._search.query.request import Request
 from cknn._search.storage.store import Settings
 from cknn._threads import thread_count
 from cknn._vote.vote import Vote
-from cknn.distances._resolve import resolve_metric
+from cknn.distances._resolve import record_of, resolve_metric
 
 
 class Model:
     """The index, the training columns beside it, and the parameters that they were built with."""
 
-    __slots__ = ("columns", "excluded", "feature_names", "index", "n_eligible", "settings")
+    __slots__ = (
+        "columns",
+        "excluded",
+        "feature_names",
+        "index",
+        "is_signed",
+        "n_eligible",
+        "schema",
+        "settings",
+    )
 
     def __init__(self, index: Index, settings: dict[str, Any], names: FeatureNames, columns: Columns) -> None:
         self.index = index
         self.settings = settings
+        self.schema = settings.get("schema")  # how a table with text becomes numbers, if the metric reads one
+        self.is_signed = record_of(settings["metric"]).is_signed
         self.feature_names = names
         self.columns = columns
         self.excluded = columns.weights.excluded
@@ -39,9 +51,28 @@ class Model:
         """X as a table with the training columns. None stands for the training rows."""
         if X is None:
             return None
+        if self.schema is not None:
+            return self.schema.encode(self._mixed_table(X, estimator))
         table, names = as_table(X)
         if names != self.feature_names or table.shape[1] != self.index.n_features:
             check_columns(table, names, self.index.n_features, self.feature_names, type(estimator).__name__)
+        return table
+
+    def read_batch(self, X: Any, estimator: object) -> tuple[Table, dict[str, Any]]:
+        """Further training rows, and the settings of a model that has them too."""
+        if self.schema is not None:
+            schema, numbers = self.schema.extended(self._mixed_table(X, estimator))
+            return numbers, self.settings | {"schema": schema}
+        table = self.read_queries(X, estimator)
+        assert table is not None
+        check_rounding(X, table, self.feature_names, self.index.some_rows)
+        return table, self.settings
+
+    def _mixed_table(self, X: Any, estimator: object) -> Any:
+        from cknn._inputs.mixed import MixedTable
+
+        table = MixedTable(X)
+        check_columns(table, table.names, self.index.n_features, self.feature_names, type(estimator).__name__)
         return table
 
     def count_queries(self, table: Table | None) -> int:
@@ -76,7 +107,12 @@ class Model:
 
 def build_index(table: Table, names: FeatureNames, settings: dict[str, Any]) -> Index:
     metric = resolve_metric(
-        settings["metric"], settings["p"], settings["metric_params"], table.shape[1], names
+        settings["metric"],
+        settings["p"],
+        settings["metric_params"],
+        table.shape[1],
+        names,
+        settings.get("schema"),
     )
     search = Settings(
         "kd_tree" if settings["algorithm"] == "ball_tree" else settings["algorithm"],

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from cknn._search.bit_scan.build import BIT_SCAN
 from cknn._search.byte_scan.build import BYTE_SCAN
 from cknn._search.float_scan.build import FLOAT_SCAN
 from cknn._search.plain_scan.build import PLAIN_SCAN
@@ -14,7 +15,7 @@ from cknn._search.tree.build import TREE
 from cknn._search.tree.trial import try_tree
 
 # Of those with one `algorithm`, the first that suits the table is the quickest. The last suits any.
-STRUCTURES = (TREE, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
+STRUCTURES = (TREE, BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
 
 # Up to this many columns the tree is never much worse, whatever the data.
 ALWAYS_TREE_WIDTH = 5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from cknn._inputs.sparse import SparseRows
 from cknn._inputs.tables import as_table
 from cknn._search.plain_scan.pairwise import pairwise as measure_all
 from cknn._threads import thread_count
-from cknn.distances._resolve import ordered_params, resolve_metric
+from cknn.distances._resolve import ordered_params, record_of, resolve_metric
 
 
 def pairwise(
@@ -26,7 +27,7 @@ def pairwise(
     X : array-like of shape (m, n_features)
         The rows to measure from.
     Y : array-like of shape (n, n_features), optional
-        X by default.
+        X by default. Under "gower" it gives the ranges, as training rows do.
     metric : str, callable, or the result of `vectorized` or `compiled`, default="euclidean"
         As for an estimator.
     n_jobs : int, optional
@@ -44,13 +45,16 @@ def pairwise(
     array([[0., 5.],
            [5., 0.]])
     """
-    queries, query_names = as_table(X)
-    rows, row_names = (queries, query_names) if Y is None else as_table(Y, "Y")
+    read: Any = as_table
+    if has_schema := record_of(metric).has_schema:
+        from cknn._inputs.mixed import as_mixed_table as read  # type: ignore[no-redef]
+    queries, query_names = read(X)
+    rows, row_names = (queries, query_names) if Y is None else read(Y, "Y")
     n_features = queries.shape[1]
     names = query_names or row_names
     params = ordered_params(metric, params, names)
-    resolved = resolve_metric(metric, None if "p" in params else 2, params, n_features, names)
-    if resolved.reads_row_numbers:
+    resolve = partial(resolve_metric, metric, None if "p" in params else 2, params, n_features, names)
+    if record_of(metric).is_precomputed:
         if isinstance(queries, SparseRows):
             raise ValueError("A sparse precomputed matrix is a graph, which lacks some of the distances.")
         if n_features != rows.shape[0]:
@@ -58,7 +62,7 @@ def pairwise(
                 f"With metric 'precomputed', X needs {rows.shape[0]} columns, one for each row of "
                 f"{'X' if Y is None else 'Y'}, but has {n_features}."
             )
-        measure_all(queries, np.zeros((1, n_features)), resolved)  # Refuses NaN and negative entries.
+        measure_all(queries, np.zeros((1, n_features)), resolve())  # Refuses NaN and negative entries.
         return np.maximum(queries[:], 0, dtype=np.float64)
     if rows.shape[1] != n_features:
         raise ValueError(f"X has {n_features} features, but Y has {rows.shape[1]}.")
@@ -68,5 +72,13 @@ def pairwise(
             f"X and Y must have the same columns in order, but X has {name!r} where Y has {other!r}."
         )
     with StandardFloats():
-        check_rounding(X if Y is None else Y, rows, names, None if Y is None else lambda: queries[:1])
-        return measure_all(queries, rows, resolved, thread_count(n_jobs))
+        schema = None
+        if has_schema:
+            from cknn._inputs.schema import Schema
+
+            rows.names = row_names or names
+            schema, rows = Schema.learn(rows, params)
+            queries = rows if Y is None else schema.encode(queries)
+        else:
+            check_rounding(X if Y is None else Y, rows, names, None if Y is None else lambda: queries[:1])
+        return measure_all(queries, rows, resolve(schema), thread_count(n_jobs))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cknn._inputs.cells import as_numbers
+from cknn._inputs.names import FeatureNames
 from cknn._search.distance.metric import Metric
 
 
@@ -18,6 +19,8 @@ class Arguments(NamedTuple):
     n_features: int
     params: dict[str, Any]
     p: Any  # the estimator's own
+    names: FeatureNames = None
+    schema: Any = None  # what was learnt of the columns, if the record has one
 
     def feature_weights(self) -> np.ndarray | None:
         """The parameter `w`, checked. It takes the given one's place in `params`."""
@@ -49,5 +52,7 @@ class Record(NamedTuple):
     # For scikit-learn's tags, which are read before there is any data.
     allows_nan: bool = False
     is_precomputed: bool = False
+    is_signed: bool = False  # whether a distance can be below 0
+    has_schema: bool = False  # whether it reads text and dates too
     # Given the rows and the parameters of a model that an earlier version saved, gives what `make` accepts.
     migrate: Callable[[np.ndarray, dict], tuple[np.ndarray, dict]] | None = None

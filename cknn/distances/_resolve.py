@@ -16,6 +16,9 @@ from cknn.distances._record import Arguments, Record
 from cknn.distances.blocks import VectorizedDistance
 from cknn.distances.pointers import CompiledDistance
 
+# These may name only some of the columns.
+_READ_BY_SCHEMA = ("categorical", "ranges")
+
 
 def record_of(metric: Any) -> Record:
     """The record of any `metric` argument. That of an unknown name refuses to make a Metric."""
@@ -30,12 +33,30 @@ def ordered_params(metric: Any, metric_params: Any, names: FeatureNames) -> Any:
     if not isinstance(metric, str) or not isinstance(metric_params, Mapping):
         return metric_params
     return {
-        key: in_column_order(value, names, f"metric_params[{key!r}]") for key, value in metric_params.items()
+        key: value if key in _READ_BY_SCHEMA else in_column_order(value, names, f"metric_params[{key!r}]")
+        for key, value in metric_params.items()
     }
 
 
+def check_weights_suit(metric: Any, weights: Any) -> None:
+    if isinstance(weights, str) and weights == "distance":
+        check_unsigned(
+            metric, 'weights="distance"', ' Use "uniform", or a function such as np.exp(-distances).'
+        )
+
+
+def check_unsigned(metric: Any, user: str, advice: str = "") -> None:
+    if record_of(metric).is_signed:
+        raise ValueError(f"metric {metric!r} can be negative, so {user} cannot take it.{advice}")
+
+
 def resolve_metric(
-    metric: Any, p: float | None, metric_params: Mapping | None, n_features: int, names: FeatureNames = None
+    metric: Any,
+    p: float | None,
+    metric_params: Mapping | None,
+    n_features: int,
+    names: FeatureNames = None,
+    schema: Any = None,
 ) -> Metric:
     """The Metric, whose `name` and `params` are scikit-learn's effective metric and its parameters."""
     if metric_params is not None and not isinstance(metric_params, Mapping):
@@ -47,7 +68,7 @@ def resolve_metric(
         if record.names and key not in record.parameters:
             accepted = " and ".join(record.parameters) or "none"
             raise ValueError(f"metric_params has {key!r}, but metric {metric!r} takes {accepted}.")
-    resolved = record.make(Arguments(metric, n_features, dict(metric_params or {}), p))
+    resolved = record.make(Arguments(metric, n_features, dict(metric_params or {}), p, names, schema))
     resolved.feature_names = names
     return resolved
 

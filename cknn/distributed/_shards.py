@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from cknn._float_mode import StandardFloats
+from cknn._inputs.mixed import MixedTable
 from cknn._inputs.rounding import check_rounding
+from cknn._inputs.schema import Schema
 from cknn._inputs.tables import as_table
 from cknn._model.model import build_index
 from cknn._search.collect import nearest_matrices
@@ -81,10 +83,15 @@ def aligned(array: Any) -> Any:
 
 
 def index_partition(rows: Any, settings: dict[str, Any]) -> Shard | None:
+    if len(rows) and (schema := settings.get("schema")) is not None:
+        extended, rows = schema.extended(MixedTable(rows))
+        check_unchanged("X", extended.columns, schema.columns)
     return Shard(rows, settings) if len(rows) else None
 
 
-def read_queries(rows: Any) -> Queries:
+def read_queries(rows: Any, schema: Schema | None) -> Queries:
+    if len(rows) and schema is not None:
+        rows = schema.encode(MixedTable(rows))
     return Queries(as_table(rows)[0][:] if len(rows) else np.empty((0, rows.shape[1])))
 
 

@@ -12,6 +12,9 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from cknn._inputs.labels import encode_labels, merge_classes
+from cknn._inputs.mixed import MixedTable
+from cknn._inputs.names import FeatureNames
+from cknn._inputs.schema import Schema
 from cknn._inputs.vectors import as_weights
 from cknn._model.columns import check_length
 from cknn._model.labels import add_to_totals, balanced_weights, check_weighted_classes, mapped_weights
@@ -25,6 +28,8 @@ from cknn.distributed._evaluation import (
 from cknn.distributed._partitions import bounds_of, cut, map_partitions, split
 from cknn.distributed._placement import spread_evenly
 from cknn.distributed._shards import Columns, Shard, index_partition
+
+_EMPTY = "X is empty: 0 sample(s) while a minimum of 1 is required."
 
 
 class Training(NamedTuple):
@@ -56,7 +61,7 @@ def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], cla
     labels, label_lengths = _guarded(read["y"], "y"), read["y"].lengths
     weights, weight_lengths = _guarded(read["sample_weight"], "sample_weight"), read["sample_weight"].lengths
     if not any(lengths):
-        raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
+        raise ValueError(_EMPTY)
     check_length("y", sum(label_lengths), sum(lengths))
     if sample_weight is not None:
         check_length("sample_weight", sum(weight_lengths), sum(lengths))
@@ -79,6 +84,19 @@ def fit_shards(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any], cla
         class_weights = balanced_weights(_class_totals(columns, len(classes)))
     shards, homes = spread_evenly(shards, lengths)
     return Training(shards, columns, homes, bounds, n_eligible, classes, class_weights)
+
+
+def learn_schema(X: Any, params: Any, names: FeatureNames) -> Schema:
+    """One pass over X before any shard is built, so that all have the same ranges and categories."""
+    parts = map_partitions(partial(_schema_of, params=params), split(X, "X"), "X")
+    schemas = [schema for schema in without_losing_workers(partial(dask.compute, *parts)) if schema]
+    if not schemas:
+        raise ValueError(_EMPTY)
+    return Schema.united(schemas, names)
+
+
+def _schema_of(rows: Any, params: Any) -> Schema | None:
+    return Schema.learn(MixedTable(rows), params)[0] if len(rows) else None
 
 
 def _read(

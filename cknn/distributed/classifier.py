@@ -18,7 +18,9 @@ from cknn._estimator.base import NeighborsBase
 from cknn._estimator.docstrings import complete_estimator_docstrings
 from cknn._estimator.parameters import check_search, settings_of
 from cknn._estimator.protocol import Estimator
+from cknn._inputs.mixed import as_mixed_table
 from cknn._inputs.names import FeatureNames, as_feature_names, check_columns
+from cknn._inputs.schema import Schema
 from cknn._inputs.tables import as_table
 from cknn._model.columns import check_y_given
 from cknn._model.labels import check_class_weight
@@ -27,12 +29,12 @@ from cknn._progress import progress_bar
 from cknn._threads import thread_count
 from cknn._vote.rules import check_vote
 from cknn._vote.vote import Output
-from cknn.distances._resolve import record_of, resolve_metric
+from cknn.distances._resolve import check_weights_suit, record_of, resolve_metric
 from cknn.distributed._partitions import KeepAlive, known_lengths, map_partitions, split
 from cknn.distributed._querying import Block, nearest, predicted
 from cknn.distributed._scores import confusion
 from cknn.distributed._shards import Queries, own_rows, read_queries
-from cknn.distributed._training import Training, fit_shards
+from cknn.distributed._training import Training, fit_shards, learn_schema
 from cknn.neighbors.classifier import KNeighborsClassifier
 
 # A block is long enough to outweigh a task's overhead, and its candidates are a few megabytes.
@@ -49,6 +51,7 @@ class _Model(NamedTuple):
     training: Training
     n_features: int
     feature_names: FeatureNames
+    schema: Schema | None
 
 
 class DaskKNeighborsClassifier(Estimator):
@@ -89,6 +92,7 @@ class DaskKNeighborsClassifier(Estimator):
         """
         check_search(self.algorithm, self.leaf_size, self.n_neighbors)
         check_vote(self.weights, self.tie_break, self.include_ties)
+        check_weights_suit(self.metric, self.weights)
         check_class_weight(self.class_weight)
         thread_count(self.n_jobs)  # Unused here, but refused wherever one machine would refuse it.
         if not dask.is_dask_collection(X):
@@ -101,8 +105,12 @@ class DaskKNeighborsClassifier(Estimator):
             raise ValueError("metric 'precomputed' is not supported on Dask collections.")
         n_features, names = _columns_of(X)
         settings = settings_of(self, NeighborsBase._SETTINGS, names)
-        resolve_metric(self.metric, self.p, settings["metric_params"], n_features)
-        self._model = _Model(fit_shards(X, y, sample_weight, settings, self.class_weight), n_features, names)
+        if record_of(self.metric).has_schema:
+            settings["schema"] = learn_schema(X, settings["metric_params"], names)
+        schema = settings.get("schema")
+        resolve_metric(self.metric, self.p, settings["metric_params"], n_features, names, schema)
+        training = fit_shards(X, y, sample_weight, settings, self.class_weight)
+        self._model = _Model(training, n_features, names, schema)
         return self
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -164,6 +172,7 @@ class DaskKNeighborsClassifier(Estimator):
 
     def _vote(self, model: _Model, X: Any, output: Output, empty: np.ndarray) -> Any:
         k = _checked_k(self.n_neighbors, model.training, X, for_vote=True)
+        check_weights_suit(self.metric, self.weights)
         rules = {name: getattr(self, name) for name in ("weights", "tie_break", "include_ties")}
 
         def answer(blocks: list[Block]) -> list[list[Delayed]]:
@@ -195,9 +204,11 @@ class DaskKNeighborsClassifier(Estimator):
         if dask.is_dask_collection(X):
             n_features, names = _columns_of(X)
             check(np.empty((0, n_features)), names)
-            return _answer_lazily(_partition_blocks(X), answer, empties, KeepAlive(model, X))
-        table, names = as_table(X)
+            return _answer_lazily(_partition_blocks(X, model.schema), answer, empties, KeepAlive(model, X))
+        table: Any
+        table, names = as_table(X) if model.schema is None else as_mixed_table(X)
         check(table, names)
+        table = table if model.schema is None else model.schema.encode(table)
         graph_size = max(1, len(table)) if in_one_graph else block_size * _BLOCKS_A_GRAPH
         return _answer_now(table, block_size, graph_size, answer, empties, self.verbose)
 
@@ -229,9 +240,11 @@ def _training_blocks(training: Training, block_size: int) -> Iterator[Block]:
             )
 
 
-def _partition_blocks(X: Any) -> Iterator[Block]:
+def _partition_blocks(X: Any, schema: Schema | None) -> Iterator[Block]:
     lengths = known_lengths(X)
-    for number, queries in enumerate(map_partitions(read_queries, split(X, "X"), "X")):
+    for number, queries in enumerate(
+        map_partitions(partial(read_queries, schema=schema), split(X, "X"), "X")
+    ):
         note = f"Queries are counted within partition {number} of X."
         yield Block(queries, lengths[number] if lengths else math.nan, note)
 

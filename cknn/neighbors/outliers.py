@@ -19,6 +19,7 @@ from cknn._search.collect import nearest_matrices
 from cknn._search.query.lists import NeighbourLists
 from cknn._search.query.request import Request
 from cknn._threads import thread_count
+from cknn.distances._resolve import check_unsigned
 from cknn.exceptions import warn
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -193,6 +194,7 @@ class LocalOutlierFactor(KNeighborsMixin):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_unsigned(self.metric, "the outlier factor")
         as_count("n_neighbors", self.n_neighbors)
         check_flag("novelty", self.novelty)
         if not (isinstance(self.contamination, Real) and 0 < float(self.contamination) <= 0.5):

@@ -47,7 +47,7 @@ class KDTree(PointSet):
     (array([[1.]]), array([[1]]))
     """
 
-    valid_metrics: ClassVar[list[str]] = sorted({*RECORDS, "pyfunc"} - {"precomputed"})
+    valid_metrics: ClassVar[list[str]] = sorted({*RECORDS, "pyfunc"} - {"precomputed", "gower"})
 
     def __init__(
         self,
@@ -60,8 +60,8 @@ class KDTree(PointSet):
         **metric_params: Any,
     ) -> None:
         as_count("leaf_size", leaf_size)
-        if metric == "precomputed":
-            raise ValueError('A tree needs the rows. Use NearestNeighbors for metric="precomputed".')
+        if metric in ("precomputed", "gower"):
+            raise ValueError(f'A tree needs rows of numbers. Use NearestNeighbors for metric="{metric}".')
         if metric == "pyfunc":
             metric = metric_params.pop("func", None)
         search = NearestNeighbors(

@@ -79,7 +79,7 @@ class Cutter:
         record = record_of(candidate.rules.metric)
         self._is_square = _is_pairwise(candidate.unfitted(1)) if has_steps else record.is_precomputed
         # Earlier steps may take what is no table of numbers, such as text.
-        is_kept = (has_steps or keeps_x_as_given) and not self._is_square
+        is_kept = (has_steps or keeps_x_as_given or record.has_schema) and not self._is_square
         self._X, self._lost_names = (task.as_given, None) if is_kept else task.as_numbers
         if self._is_square and self._X.shape[1] != task.n_rows:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {self._X.shape}.")

@@ -8,7 +8,16 @@ from oracle import least
 from cknn import NearestNeighbors
 from cknn.distances import pairwise
 
-NAMES = ["braycurtis", "canberra", "nan_euclidean"]
+NAMES = [
+    "braycurtis",
+    "canberra",
+    "correlation",
+    "gower",
+    "inner_product",
+    "mahalanobis",
+    "nan_euclidean",
+    "seuclidean",
+]
 N_ROWS, N_QUERIES = 1300, 24
 
 
@@ -37,10 +46,18 @@ TABLES = {
 def make_case(name, kind, width):
     rng = np.random.default_rng(width)
     rows = TABLES[kind](rng, (N_ROWS + N_QUERIES, width))
-    if name == "nan_euclidean":
+    if name in ("gower", "nan_euclidean"):
         rows = np.where(rng.random(rows.shape) < 0.3, np.float32("nan"), rows)
+    params = {}
+    if name == "mahalanobis":
+        mixed = rng.normal(size=(width, max(width - 2, 1)))
+        params = {"V": mixed @ mixed.T}
+    elif name == "gower":
+        params = {"ranges": np.fmin(np.nanmax(np.abs(rows), axis=0).astype(float), 1e300)}
+    elif name == "seuclidean":
+        params = {"V": rng.lognormal(size=width)}
     is_query = np.arange(len(rows)) % (len(rows) // N_QUERIES) == 0
-    return rows[~is_query], np.vstack([rows[is_query], rows[1:4]]), {}
+    return rows[~is_query], np.vstack([rows[is_query], rows[1:4]]), params
 
 
 @pytest.mark.parametrize("kind", TABLES)

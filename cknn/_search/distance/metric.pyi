@@ -31,6 +31,7 @@ class Metric:
     has_panel_formula: bool
     counts_bits: bool
     takes_sparse: bool
+    negates_product: bool
     disjoint_distance: float
     p: float
     def __init__(
@@ -61,6 +62,7 @@ class Metric:
         calibration: ArrayLike | None = None,
         lane_bits: int = 64,
         takes_sparse: bool = False,
+        negates_product: bool = False,
         disjoint_distance: float = ...,
     ) -> None: ...
     def calibrated(self, calibration: np.ndarray) -> Metric: ...

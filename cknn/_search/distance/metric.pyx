@@ -37,6 +37,7 @@ cdef class Metric:
 
     It `takes_sparse` rows if a column in which both rows are 0 changes nothing in its `exact` function and
     its map. If points have length 1, `disjoint_distance` is that of rows with no column in common.
+    With `negates_product` it is -a.b, which sparse rows bound directly.
     """
 
     def __cinit__(self, *arguments, **options):
@@ -50,7 +51,7 @@ cdef class Metric:
         norm=None, double p=2, weights=None, bint monotone=False,
         point_width=None, double point_error=0, bint float32_points=False,
         parameters=None, calibrate=None, calibration=None, int lane_bits=64,
-        bint takes_sparse=False, double disjoint_distance=NAN,
+        bint takes_sparse=False, bint negates_product=False, double disjoint_distance=NAN,
     ):
         self.level = current_level()
         self.name = name
@@ -61,6 +62,7 @@ cdef class Metric:
         self.inspect = inspect
         self.monotone = monotone
         self.takes_sparse = takes_sparse
+        self.negates_product = negates_product
         self.disjoint_distance = disjoint_distance
         self.float32_points = float32_points
         self.distance.n_features = n_features

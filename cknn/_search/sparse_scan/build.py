@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cknn._inputs.sparse import SparseRows
+from cknn._search.bit_scan.build import are_bits
 from cknn._search.sparse_scan.segment import ROW_GROUP, SparseSegment, count_columns
 from cknn._search.storage.aligned import aligned
 from cknn._search.storage.budget import SPARSE_FACTOR, sparse_bytes
@@ -14,6 +15,7 @@ from cknn._threads import spans
 
 # From this share of the rows, reading a value for every row is quicker than following postings.
 COMMON_SHARE = 0.12
+MOST_COUNTED_ONES = 1 << 22  # in a row, so that floats count them exactly
 ENTRIES_PER_TASK = 1 << 17
 NANOSECONDS_PER_QUERY = 4000
 NANOSECONDS_PER_BOUND = 0.1
@@ -38,6 +40,10 @@ class ByColumn(NamedTuple):
 def build_sparse_segment(builder: Builder, table: SparseRows) -> SparseSegment:
     metric = builder.metric
     largest = checked_values(table, metric)
+    if metric.inspect:
+        metric.inspect(table)
+    if metric.counts_bits and metric.norm is None:
+        table, largest = table.with_data(table.data != 0), 1
     arrays = [narrowest(table.data), table.indices]
     if not table.is_own:
         arrays = builder.run(np.copy, arrays) if arrays[0] is table.data else [arrays[0], arrays[1].copy()]
@@ -53,7 +59,18 @@ def build_sparse_segment(builder: Builder, table: SparseRows) -> SparseSegment:
         _add_columns(
             builder, segment, 2.0 ** -int(np.frexp(largest)[1] * (not metric.is_mapped)), sparse_bytes(table)
         )
+    elif metric.counts_bits and are_bits(data) and np.diff(table.indptr).max() < MOST_COUNTED_ONES:
+        _add_columns(builder, segment, 1.0, sparse_bytes(table))
+    elif metric.negates_product and _suits_products(data, largest):
+        _add_columns(builder, segment, 2.0 ** -int(np.frexp(largest)[1]), sparse_bytes(table))
     return segment
+
+
+def _suits_products(data: np.ndarray, largest: float) -> bool:
+    sizes = np.abs(data)
+    return 1e-100 < largest < 1e100 and np.count_nonzero(
+        sizes > np.float64(1e-15 * largest)
+    ) == np.count_nonzero(sizes)
 
 
 def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_bytes: int) -> None:
@@ -82,8 +99,9 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
         - table.nbytes
         - 8 * (n_entries + int(np.count_nonzero(totals)) + 2 * n_rows)
     )
-    common = _common_ids(totals, n_rows, spare_bytes) if metric.norm in ("squares", "absolutes") else ids[:0]
-    centres = np.zeros(len(common)) if metric.is_mapped else _centres(table, column_of_id[common])
+    common = _common_ids(totals, n_rows, spare_bytes) if metric.norm not in ("largest", "powers") else ids[:0]
+    is_centred = metric.norm in ("squares", "absolutes") and not metric.is_mapped
+    centres = _centres(table, column_of_id[common]) if is_centred else np.zeros(len(common))
     counts[:, common] = totals[common] = 0
     starts = np.concatenate(([0], totals.cumsum())).astype(np.int32)
     slots = (starts[:-1] + counts.cumsum(axis=0) - counts).astype(np.int32)

@@ -36,6 +36,17 @@ cdef struct Columns:
     double disjoint_distance  # NaN, or the distance between any two rows that share no column
 
 
+cdef inline Py_ssize_t find(const int32_t* columns, Py_ssize_t count, int32_t column) noexcept nogil:
+    """Its place among these ascending columns, or -1."""
+    cdef Py_ssize_t first = 0
+    if count == 0:
+        return -1
+    while count > 1:
+        first += (count >> 1) * (columns[first + (count >> 1)] <= column)
+        count -= count >> 1
+    return first if columns[first] == column else -1
+
+
 cdef inline const double* point_of_entries(
     const Distance* distance, const double* values, Py_ssize_t count, double* spare
 ) noexcept nogil:
@@ -56,7 +67,7 @@ cdef inline double with_term(const Distance* distance, double norm, double value
         return norm + value * value
     if distance.norm == LARGEST:
         return max(norm, fabs(value))
-    return norm + (fabs(value) if distance.norm == ABSOLUTES else pow(fabs(value), distance.p))
+    return norm + (pow(fabs(value), distance.p) if distance.norm == POWERS else fabs(value))
 
 
 cdef inline double to_length(const Distance* distance, double total) noexcept nogil:

@@ -39,7 +39,7 @@ from cknn._search.simd.simd cimport (
     v_mul, v_splat, v_store, v_sub, vec,
 )
 from cknn._search.sparse_scan.layout cimport (
-    ROW_GROUP, Columns, Posting, point_of_entries, scale_of, to_length, with_term,
+    ROW_GROUP, Columns, Posting, find, point_of_entries, scale_of, to_length, with_term,
 )
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.workspace cimport Workspace, carve, reserve, spend
@@ -84,17 +84,6 @@ cdef struct Scan:
     const SegmentView* segment
     const Columns* columns
     real* sums
-
-
-cdef inline Py_ssize_t find(const int32_t* columns, Py_ssize_t count, int32_t column) noexcept nogil:
-    """Its place among these ascending columns, or -1."""
-    cdef Py_ssize_t first = 0
-    if count == 0:
-        return -1
-    while count > 1:
-        first += (count >> 1) * (columns[first + (count >> 1)] <= column)
-        count -= count >> 1
-    return first if columns[first] == column else -1
 
 
 cdef void add_term(const Scan* scan, Scanner* scanner, Term* term, double value) noexcept nogil:

@@ -75,7 +75,8 @@ cdef class SparseSegment(Segment):
             n_common=len(by_column.common),
             disjoint_distance=self.metric.disjoint_distance,
         )
-        kernel(self.metric.level, "sparse_scan.search_simd", 32).install(<size_t>&self.search)
+        name = "products" if self.metric.counts_bits or self.metric.negates_product else "search"
+        kernel(self.metric.level, f"sparse_scan.{name}_simd", 32).install(<size_t>&self.search)
 
     def write_columns(
         self, cnp.ndarray id_array, cnp.ndarray slot_array, Py_ssize_t start, Py_ssize_t stop,

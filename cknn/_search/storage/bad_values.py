@@ -43,7 +43,7 @@ def _explain(value: float, metric: Metric) -> str:
     if np.isnan(value):
         return (
             "Input {name} contains NaN (a missing value) at {place}. Impute it, drop the row, "
-            'or use metric="nan_euclidean", which measures over the columns that both rows have.'
+            'or use metric="nan_euclidean" or "gower", which measure over the columns that both rows have.'
         )
     if np.isinf(value):
         return "Input {name} contains infinity or a value too large for float64 at {place}."

@@ -1,10 +1,28 @@
-"""The built-in distances: a record for each, and beside it any compiled formula."""
+"""The built-in distances: a record for each. Their compiled formulas are in `_formulas`."""
 
-from cknn.distances._builtin import by_scipy, cosine, fractions, hamming, haversine, minkowski, precomputed
+from cknn.distances._builtin import (
+    correlation,
+    cosine,
+    counts,
+    fractions,
+    gower,
+    haversine,
+    inner_product,
+    mahalanobis,
+    minkowski,
+    precomputed,
+)
 
-RECORDS = {
-    name: record
-    for module in (by_scipy, cosine, fractions, hamming, haversine, minkowski, precomputed)
-    for record in module.RECORDS
-    for name in record.names
-}
+_MODULES = (
+    correlation,
+    cosine,
+    counts,
+    fractions,
+    gower,
+    haversine,
+    inner_product,
+    mahalanobis,
+    minkowski,
+    precomputed,
+)
+RECORDS = {name: record for module in _MODULES for record in module.RECORDS for name in record.names}

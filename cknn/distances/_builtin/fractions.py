@@ -23,6 +23,7 @@ def _make(given: Arguments, has_gaps: bool = False) -> Metric:
         formula=("_formulas.fractions_simd", given.name),
         lane_bits=32,
         allows_nan=has_gaps,
+        takes_sparse=not has_gaps,
         calibrate=partial(_calibrate, has_gaps),
     )
 

@@ -21,7 +21,7 @@ from cknn._search.simd.simd cimport (
     v_min, v_mul, v_splat, v_sub, vec,
 )
 from cknn.distances._formulas.terms cimport (
-    BRAY_CURTIS, CANBERRA, GOWER, KNOWN_SQUARES, Fraction, Term, add_terms,
+    BRAY_CURTIS, CANBERRA, GOWER, KNOWN_SQUARES, VALUES, Fraction, Term, add_terms,
 )
 
 cdef real FAINT = 1e-15
@@ -252,9 +252,9 @@ cdef double exact_bray_curtis(
 
 cdef void place_bray_curtis(const Distance* distance, const double* row, real* point) noexcept nogil:
     """A point ends with its size."""
-    cdef double twice_the_size = add_terms(BRAY_CURTIS, distance, row, row, 1).bottom
+    cdef double size = add_terms(VALUES, distance, row, row, 1).bottom
     place_columns(distance, row, point)
-    point[distance.n_features] = 0.25 * (twice_the_size * distance.calibration[distance.n_features]) + FAINT
+    point[distance.n_features] = 0.5 * (size * distance.calibration[distance.n_features]) + FAINT
 
 
 cdef void prepare_bray_curtis(const Distance* _distance, PanelQuery* _query, Gauge* gauge) noexcept nogil:

@@ -10,6 +10,8 @@ cdef enum Term:
     BRAY_CURTIS
     GOWER
     PRODUCTS
+    VALUES  # of the first row, over their sizes
+    GAP_SQUARES
 
 
 cdef struct Fraction:
@@ -22,6 +24,10 @@ cdef inline Fraction term_of(
 ) noexcept nogil:
     """`scale` is a power of two, which keeps a sum in range."""
     cdef double gap, size, weight, half = 0.5 if max(fabs(a), fabs(b)) > 1e300 else 1
+    if term == VALUES:
+        return Fraction(a, fabs(a))
+    if term == GAP_SQUARES:
+        return Fraction((a - b) * (a - b), 0)
     if term == PRODUCTS:
         return Fraction((a * scale) * (b * scale), 0)
     if term == KNOWN_SQUARES:

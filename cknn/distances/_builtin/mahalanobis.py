@@ -1,13 +1,8 @@
-"""The rest of the names that scikit-learn's neighbours accept, each served as a vectorised distance.
-
-Every function here measures a pair from its two rows alone, so batching cannot change a result.
-"""
+"""The Euclidean distance in units of the columns' spread: by their variances, or their covariance."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,64 +10,17 @@ from cknn._inputs.vectors import as_reals, check_finite
 from cknn._search.distance.metric import Metric
 from cknn._search.storage.table import Table
 from cknn._threads import spans
+from cknn.distances._calibration import known_sample, middle_of, unit_for
 from cknn.distances._record import Arguments, Record
-from cknn.exceptions import DataConversionWarning, compatible, warn
-
-_OF_BOOLEANS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
-_NAME_IN_SCIPY = {"sokalmichener": "rogerstanimoto"}
-# These divide 0 by 0 for two rows of zeros.
-_UNDEFINED_AT_ZERO = ("dice", "sokalsneath")
+from cknn.exceptions import warn
 
 # Beside the largest, a smaller eigenvalue of a correlation matrix is rounding.
 _NEGLIGIBLE_EIGENVALUE = 1e-12
-
-
-def _measured_by(block: Callable, **options: Any) -> Callable[[Arguments], Metric]:
-    return lambda given: Metric(given.name, given.n_features, given.params, block=block, **options)
-
-
-def _named_in_scipy(given: Arguments, **arguments: Any) -> Metric:
-    inspect = partial(_warn_of_non_booleans, given.name) if given.name in _OF_BOOLEANS else None
-    return _measured_by(partial(_by_scipy, given.name, arguments), inspect=inspect)(given)
-
-
-def _warn_of_non_booleans(name: str, table: Table) -> None:
-    blocks = (table[span] for span in spans(table.shape[0], (1 << 18) // table.shape[1]))
-    if table.dtype != bool and any(((block != 0) & (block != 1)).any() for block in blocks):
-        message = f"Data was converted to boolean for metric {name}: every value but 0 counts as true."
-        warn(compatible(DataConversionWarning, message))
-
-
-def _by_scipy(name: str, arguments: dict[str, Any], Q: np.ndarray, X: np.ndarray) -> np.ndarray:
-    from scipy.spatial.distance import cdist
-
-    if name in _OF_BOOLEANS:
-        Q, X = Q != 0, X != 0
-    distances = cdist(Q, X, _NAME_IN_SCIPY.get(name, name), **arguments)
-    if name in _UNDEFINED_AT_ZERO:
-        distances[np.ix_(~Q.any(axis=1), ~X.any(axis=1))] = 0
-    return distances
-
-
-def _correlation(Q: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Half the squared chord between standardised rows, which unlike 1 - r is exactly 0 for equal rows."""
-    chords = _by_scipy("sqeuclidean", {}, _standardised(Q), _standardised(X))
-    # A constant row has no direction, like a row of zeros under the cosine distance.
-    return np.minimum(np.nan_to_num(chords / 2, nan=1), 2)
-
-
-def _standardised(rows: np.ndarray) -> np.ndarray:
-    """Centred and of length 1, or NaN if constant."""
-    with np.errstate(invalid="ignore"):
-        # Scaling by a power of two rounds nothing, and keeps the squares in range.
-        rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1])
-        rows -= rows[:, :1].copy()
-        rows -= rows.mean(axis=1, keepdims=True)
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+_BLOCK = 16  # of linear_simd.pyx
 
 
 def _only_parameter(given: Arguments, shape: tuple[int, ...], example: str) -> tuple[str, np.ndarray]:
-    """SciPy would estimate a missing one afresh from each block of rows."""
+    """It is never estimated, as a result would then depend on which rows share a batch."""
     keys = [key for key, value in given.params.items() if value is not None]
     if len(keys) != 1:
         raise ValueError(f"metric {given.name!r} needs exactly one parameter, as in metric_params={example}.")
@@ -90,14 +38,28 @@ def _standardised_euclidean(given: Arguments) -> Metric:
         raise ValueError(
             f"metric_params['V'] must be above 0, but is {variances.min()} for column {variances.argmin()}."
         )
-    return _named_in_scipy(given, V=variances)
+    if variances.min() < 1e-300:  # Its inverse would overflow.
+        return _of_root(given, np.diag(1 / np.sqrt(variances)))
+    return Metric(
+        given.name,
+        given.n_features,
+        given.params,
+        formula=("_builtin.minkowski_simd", "minkowski"),
+        norm="squares",
+        weights=1 / variances,
+    )
 
 
 def _mahalanobis(given: Arguments) -> Metric:
     example = "{'V': np.cov(X.T)}, or its inverse as 'VI'"
     key, matrix = _only_parameter(given, (given.n_features,) * 2, example)
     eigenvalues = _spectrum(matrix)[0]
-    if eigenvalues[0] < -1e-6 * eigenvalues[-1] or eigenvalues[-1] <= 0:
+    if _is_indefinite(eigenvalues):
+        # A pseudo-inverse has only rounding where a column is constant, which is large in its own units.
+        is_kept = np.abs(matrix).max(axis=0) > _NEGLIGIBLE_EIGENVALUE * np.abs(matrix).max()
+        matrix = matrix * np.outer(is_kept, is_kept)
+        eigenvalues = _spectrum(matrix)[0]
+    if _is_indefinite(eigenvalues):
         raise ValueError(
             f"metric_params[{key!r}] is not positive semi-definite, so it gives no distance. "
             "If it is the inverse of a singular covariance matrix, pass that matrix itself as 'V'."
@@ -108,7 +70,12 @@ def _mahalanobis(given: Arguments) -> Metric:
         kept = vectors[:, -rank:]
         matrix = np.linalg.inv(matrix) if rank == len(matrix) else kept / values[-rank:] @ kept.T
     values, vectors = _spectrum(matrix)
-    return _measured_by(partial(_mapped_euclidean, vectors * np.sqrt(np.maximum(values, 0))))(given)
+    # Rotating the root changes no length, and makes it a triangle, which halves the work.
+    return _of_root(given, np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T).R.T)
+
+
+def _is_indefinite(eigenvalues: np.ndarray) -> bool:
+    return eigenvalues[0] < -1e-6 * eigenvalues[-1] or eigenvalues[-1] <= 0
 
 
 def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,8 +86,32 @@ def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, vectors * units[:, np.newaxis]
 
 
-def _mapped_euclidean(root: np.ndarray, Q: np.ndarray, X: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(np.einsum("qxi,ij->qxj", Q[:, np.newaxis] - X, root)).sum(axis=2))
+def _of_root(given: Arguments, root: np.ndarray) -> Metric:
+    """The length of (a - b) @ root, for a lower triangle."""
+    padded = np.zeros((len(root), -(-len(root) // _BLOCK) * _BLOCK))
+    padded[:, : len(root)] = root
+    return Metric(
+        given.name,
+        given.n_features,
+        given.params,
+        formula=("_formulas.linear_simd", "mahalanobis"),
+        parameters=padded,
+        calibrate=partial(_calibrate, padded[:, : len(root)]),
+        point_error=1e-9,
+        float32_points=True,
+    )
+
+
+@np.errstate(all="ignore")
+def _calibrate(root: np.ndarray, table: Table) -> np.ndarray:
+    """As linear_simd.pyx describes it. The unit leaves most points shorter than 1."""
+    sample = known_sample(table)
+    centre = middle_of(sample)
+    unit = unit_for(np.einsum("ij,jk->ik", sample[:16] - centre, root)) / (4 * np.sqrt(len(root)))
+    errors = (len(root) + 4) * 2.0**-51 * np.abs(root).sum(axis=1)
+    offsets = (table[span] - centre for span in spans(table.shape[0], (1 << 16) // len(root)))
+    largest = np.max([np.einsum("ij,j->i", np.abs(each, out=each), errors).max() for each in offsets])
+    return np.concatenate((centre, errors, [unit, largest * unit]))
 
 
 def _migrate_mahalanobis(rows: np.ndarray, params: dict) -> tuple[np.ndarray, dict]:
@@ -137,8 +128,6 @@ def _migrate_mahalanobis(rows: np.ndarray, params: dict) -> tuple[np.ndarray, di
 
 
 RECORDS = (
-    Record(_OF_BOOLEANS, _named_in_scipy),
-    Record(("correlation",), _measured_by(_correlation)),
     Record(("seuclidean",), _standardised_euclidean, ("V",)),
     Record(("mahalanobis",), _mahalanobis, ("VI", "V"), migrate=_migrate_mahalanobis),
 )
