@@ -8,7 +8,6 @@ import importlib.metadata
 import inspect
 import json
 import platform
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,7 +28,7 @@ SUITES = {
     "random": "workloads whose every setting is drawn from --seed, so that nothing can be tuned to them",
     "auto": 'the wide and real workloads with "auto" against each algorithm, and two threads against one',
     "features": "select_k, radius, vote options, distances, import, one row, partial_fit and Dask",
-    "scores": "the classifier scores, printed only; python -m benchmarks.scores has more options",
+    "scores": "cknn.metrics; --only also takes a group of benchmarks/scores.py, such as areas or small",
 }
 PACKAGES = ["numpy", "scikit-learn", "scikit-learn-intelex", "scipy", "pykdtree", "napf", "faiss-cpu"]
 
@@ -112,7 +111,7 @@ def chosen_workloads(suite: str, options: argparse.Namespace) -> Iterator[Worklo
 
 
 def run_races(suite: str, options: argparse.Namespace) -> Iterator[Result]:
-    budget = (1.5 if suite == "main" else 0.4) / (2 if options.quick else 1)
+    budget = {"main": 1.5, "real": 0.15}.get(suite, 0.4) / (2 if options.quick else 1)
     earlier = (
         json.loads(options.peers_from.read_text())["suites"].get(suite, []) if options.peers_from else []
     )
@@ -139,11 +138,7 @@ def run_suite(suite: str, options: argparse.Namespace) -> Iterator[Result]:
             else:
                 yield from case(options.seed)
     elif suite == "scores":
-        shorter = ["--rows=500000", "--budget=0.1"] if options.quick else []
-        for part in options.only or [""]:
-            subprocess.run(
-                [sys.executable, "-m", "benchmarks.scores", f"--only={part}", *shorter], check=True
-            )
+        yield from importlib.import_module("benchmarks.scores").run(options.only or [], options.quick)
     else:
         yield from run_races(suite, options)
 

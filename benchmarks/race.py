@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,9 @@ PAUSE_SECONDS = 0.1
 # A call that is shorter than this for the fastest peer has no target of its own.
 SHORT_CALL_SECONDS = 1e-3
 
+# A peer that was hopeless on warm arrays is not tried again on the same work in frames, or after a pause.
+_contenders: dict[Workload, list[Peer]] = {}
+
 
 def race(
     workload: Workload, seed: int, budget: float, peer_seconds: dict[str, float] | None = None
@@ -41,11 +45,8 @@ def race(
     check_answers(model, answers, dataset, workload)
     del model, answers
     peer_seconds = peer_seconds or time_peers(workload, dataset, budget)
-    fastest = min(peer_seconds, key=peer_seconds.__getitem__)
     target = _target(workload, peer_seconds)
-    return Result(
-        workload.name, seconds, fastest, peer_seconds[fastest], target, peer_seconds, workload.is_real
-    )
+    return Result.against_fastest(workload.name, seconds, peer_seconds, target, workload.is_real)
 
 
 def time_cknn(
@@ -70,12 +71,15 @@ def time_cknn(
 def time_peers(workload: Workload, dataset: Dataset, budget: float) -> dict[str, float]:
     """The seconds of each peer that was not cut short."""
     seconds: dict[str, float] = {}
-    peers = contestants(workload)
+    alike = replace(workload, holder="array", cold=False, quick=False)
+    peers = _contenders.get(alike) or contestants(workload)
     for peer in peers:
         time.sleep(PAUSE_SECONDS)
         best = min(seconds.values(), default=math.inf)
         if (taken := _time_peer(peer, workload, dataset, budget, best)) is not None:
             seconds[peer.name] = taken
+    hopeless = HOPELESS * min(seconds.values())
+    _contenders[alike] = [peer for peer in peers if seconds.get(peer.name, math.inf) < hopeless]
     if workload.cold:
         # A cold call is no quicker than a warm one, so a peer is left out once its warm time is beaten.
         warm, seconds = seconds, {}

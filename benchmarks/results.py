@@ -18,6 +18,13 @@ class Result:
     details: dict[str, float] = field(default_factory=dict)  # seconds of everything else that was timed
     is_real: bool = False  # whether the data is
 
+    @classmethod
+    def against_fastest(
+        cls, name: str, seconds: float, rivals: dict[str, float], target: float | None, is_real: bool = False
+    ) -> Result:
+        fastest = min(rivals, key=rivals.__getitem__)
+        return cls(name, seconds, fastest, rivals[fastest], target, rivals, is_real)
+
     @property
     def ratio(self) -> float:
         """How many times faster than its rival cknn was."""

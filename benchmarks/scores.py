@@ -1,9 +1,5 @@
-"""Time cknn.metrics beside its peers, and check that the answers agree.
+"""The suite of scores: cknn.metrics beside its peers, whose answers must agree."""
 
-python -m benchmarks.scores [--group NAME] [--only TEXT] [--rows N] [--budget SECONDS]
-"""
-
-import argparse
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterator
@@ -15,9 +11,11 @@ import numpy as np
 from scipy import sparse
 from sklearn import metrics as sklearn_metrics
 
-from benchmarks.timing import best_time, format_seconds, print_table
+from benchmarks.results import Result
+from benchmarks.timing import best_time
 from cknn import metrics
 
+LARGE_ROWS = 5_000_000
 SMALL_ROWS = 1_000
 WORDS = np.array(["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"])
 LABEL_SCORES = (
@@ -280,39 +278,26 @@ def warm_time(function: Callable[[], Any], budget: float) -> tuple[float, Any]:
     return best_time(function, budget)
 
 
-def measure(workload: Workload, budget: float) -> list[str]:
+def measure(workload: Workload, budget: float) -> Result:
     seconds, answer = warm_time(workload.ours, budget)
     times = {}
     for name, peer in workload.peers.items():
         if peer is not None:
             times[name], their_answer = warm_time(peer, budget)
             if workload.agrees and not workload.agrees(answer, their_answer):
-                raise SystemExit(f"{workload.name}: the answer differs from that of {name}")
-    peers = ", ".join(
-        f"{name} {format_seconds(times[name]) if name in times else 'absent'}" for name in workload.peers
-    )
-    if not times:
-        return [workload.name, format_seconds(seconds), peers, "", f"{workload.target}x", ""]
-    ratio = min(times.values()) / seconds
-    verdict = "met" if ratio >= workload.target else "MISSED"
-    return [workload.name, format_seconds(seconds), peers, f"{ratio:.1f}x", f"{workload.target}x", verdict]
+                raise AssertionError(f"{workload.name}: the answer differs from that of {name}")
+    return Result.against_fastest(workload.name, seconds, times, workload.target)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.scores", description=__doc__.splitlines()[0])
-    parser.add_argument("--group", choices=GROUPS, action="append")
-    parser.add_argument("--only", default="", help="run the workloads whose name holds this text")
-    parser.add_argument(
-        "--rows", type=int, default=5_000_000, help="rows of a large workload; a fifth for text"
-    )
-    parser.add_argument("--budget", type=float, default=1.0, help="seconds spent repeating each call")
-    options = parser.parse_args()
-    for group in options.group or GROUPS:
-        workloads = GROUPS[group](options.rows)
-        rows = [measure(workload, options.budget) for workload in workloads if options.only in workload.name]
-        if rows:
-            print_table([group, "cknn", "peers", "ratio", "target", ""], rows)
-
-
-if __name__ == "__main__":
-    main()
+def run(only: list[str], is_quick: bool) -> Iterator[Result]:
+    """`only` holds names of groups, parts of the names of workloads, or both."""
+    n_rows, budget = (LARGE_ROWS // 10, 0.1) if is_quick else (LARGE_ROWS, 1.0)
+    parts = [part for part in only if part not in GROUPS] or [""]
+    for group in [part for part in only if part in GROUPS] or GROUPS:
+        for workload in GROUPS[group](n_rows):
+            if not any(part in workload.name for part in parts):
+                continue
+            if any(workload.peers.values()):
+                yield measure(workload, budget)
+            else:
+                print(f"Skipped {workload.name}: it needs {' or '.join(workload.peers)}.")

@@ -41,6 +41,4 @@ def _compare_algorithms(workload: Workload, dataset: Dataset, budget: float) -> 
             if probed * workload.n_queries / PROBE_QUERIES > max(1.0, HOPELESS * seconds):
                 continue
         forced[algorithm] = time_cknn(workload, dataset, budget, algorithm=algorithm)[0]
-    better = min(forced, key=forced.__getitem__)
-    name = f"auto ({model.algorithm_}), {workload.name}"
-    return Result(name, seconds, better, forced[better], AUTO_TARGET, forced)
+    return Result.against_fastest(f"auto ({model.algorithm_}), {workload.name}", seconds, forced, AUTO_TARGET)

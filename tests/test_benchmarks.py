@@ -44,6 +44,18 @@ def test_real_data_is_raced_in_every_way_and_summed_up_apart(race, tmp_path, cap
     assert "Generated data, geometric mean of 1: 77.00" in printed
 
 
+def test_scores_are_raced_by_group_and_name_and_must_agree(race):
+    from benchmarks import scores
+
+    workload = next(scores.GROUPS["small"](0))
+    assert scores.measure(workload, budget=0).rival == "scikit-learn"
+    found = scores.run(["small", "roc_curve, 1,000 rows, w"], is_quick=True)
+    assert [result.name for result in found] == ["roc_curve, 1,000 rows, weighted"]
+    workload.ours = lambda: np.zeros((2, 2))
+    with pytest.raises(AssertionError, match="differs"):
+        scores.measure(workload, budget=0)
+
+
 @pytest.mark.parametrize("call", CALLS[1:])
 def test_a_wrong_answer_stops_the_run(race, call):
     workload = race.Workload("normal", 500, 3, 40, batch=10, call=call)
