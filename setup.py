@@ -43,6 +43,7 @@ AVX512_FLAGS = [*AVX2_FLAGS, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "
 LEVEL_FLAGS = {
     "avx2": {"unix": AVX2_FLAGS, "msvc": ["/arch:AVX2"]},
     "avx512": {"unix": AVX512_FLAGS, "msvc": ["/arch:AVX512"]},
+    "neondot": {"unix": ["-DCKNN_NEON", "-march=armv8.2-a+dotprod"]},
 }
 
 # On macOS, ARCHFLAGS overrides the interpreter's own architecture, and either may name two.
@@ -50,6 +51,8 @@ TARGET = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
 FOR_X86 = any(name in TARGET for name in ("x86_64", "amd64", "universal2"))
 FOR_ARM = any(name in TARGET for name in ("aarch64", "arm64", "universal2"))
 LEVELS = ["baseline", *(["avx2", "avx512"] if FOR_X86 else []), *(["neon"] if FOR_ARM else [])]
+if FOR_ARM and TARGET.startswith("linux"):
+    LEVELS.append("neondot")
 
 
 class Module(Extension):

@@ -373,7 +373,7 @@ def _in_form_of(X: Any, grid: np.ndarray, feature_names: tuple[str, ...] | None)
     """The grid as a frame like `X`, since a model fitted on named columns expects them."""
     if feature_names is None:
         return grid
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     return nw.from_numpy(grid, list(feature_names), backend=nw.get_native_namespace(X)).to_native()
 

@@ -38,7 +38,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install "cibuildwheel>=3.2"
+      - run: python -m pip install "cibuildwheel>=4.4,<5"
       - name: Build from the sdist, and test each wheel
         run: cibuildwheel cknn-*.tar.gz
         shell: bash

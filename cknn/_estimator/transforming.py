@@ -132,7 +132,7 @@ class Transformer(NeighborsBase):
 
 
 def _as_frame(values: np.ndarray, names: list[str], container: Any, X: Any) -> Any:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     frame = nw.from_numpy(values, names, backend=container).to_native()
     if container == "pandas" and hasattr(X, "iloc"):

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
+from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
 
 from cknn._inputs.cells import REAL_KINDS, LazyTable, as_numbers, plain_numbers
 from cknn._inputs.names import FeatureNames, as_feature_names

@@ -8,9 +8,9 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
 from cknn._inputs._distinct import number_objects
 from cknn._inputs.frames import reader_for, wrapped

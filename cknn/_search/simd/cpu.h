@@ -67,4 +67,12 @@ static inline void set_float_mode(unsigned long long mode) { __asm__ volatile("m
 #define cpu_runs_neon() 0
 #endif
 
+/* Elsewhere the dot product is either in every build, as on macOS, or in none. */
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#define cpu_runs_neon_dot() (getauxval(AT_HWCAP) >> 20 & 1) /* HWCAP_ASIMDDP, which old headers lack */
+#else
+#define cpu_runs_neon_dot() 0
+#endif
+
 #endif

@@ -9,12 +9,19 @@ cdef extern from "cpu.h":
     bint cpu_runs_avx2()
     bint cpu_runs_avx512()
     bint cpu_runs_neon()
+    bint cpu_runs_neon_dot()
 
 
 @functools.cache
 def available_levels():
     """The levels that this CPU can run, slowest first."""
-    runs = {"baseline": True, "neon": cpu_runs_neon(), "avx2": cpu_runs_avx2(), "avx512": cpu_runs_avx512()}
+    runs = {
+        "baseline": True,
+        "neon": cpu_runs_neon(),
+        "neondot": cpu_runs_neon_dot(),
+        "avx2": cpu_runs_avx2(),
+        "avx512": cpu_runs_avx512(),
+    }
     return tuple([name for name in runs if runs[name]])
 
 
