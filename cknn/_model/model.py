@@ -14,6 +14,7 @@ from cknn._model.columns import Columns
 from cknn._search.collect import nearest_matrices
 from cknn._search.index import Index
 from cknn._search.query.request import Request
+from cknn._search.query.schedule import TYPICAL_LIST_LENGTH
 from cknn._search.storage.store import Settings
 from cknn._threads import thread_count
 from cknn._vote.vote import Vote
@@ -117,7 +118,7 @@ def build_index(table: Table, names: FeatureNames, settings: dict[str, Any]) -> 
     search = Settings(
         "kd_tree" if settings["algorithm"] == "ball_tree" else settings["algorithm"],
         None if settings["leaf_size"] is None else int(settings["leaf_size"]),
-        int(min(settings["n_neighbors"] or 1, table.shape[0])),
+        int(min(settings["n_neighbors"] or TYPICAL_LIST_LENGTH, table.shape[0])),
     )
     return Index.build(table, metric, search, thread_count(settings["n_jobs"]))
 

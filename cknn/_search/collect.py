@@ -15,7 +15,7 @@ from cknn._search.query.lists import NeighbourLists
 from cknn._search.query.request import Request
 from cknn._search.storage.reading import scattered
 from cknn._search.storage.table import Table
-from cknn._threads import thread_count
+from cknn._threads import run, thread_count
 
 # A graph's lists are held apart until a span of queries ends. It aims at this many pairs a thread.
 PAIRS_PER_THREAD = 1 << 19
@@ -98,8 +98,11 @@ def radius_graph(index: Index, queries: Table | None, request: Request, with_dis
             np.cumsum(offsets[start : stop + 1], out=offsets[start : stop + 1])
             rows.resize(offsets[stop], refcheck=False)
             distances.resize(offsets[stop] * with_distances, refcheck=False)
-            for lists in held:
-                lists.copy_into(offsets, rows, distances if with_distances else None)
+            run(
+                lambda lists: lists.copy_into(offsets, rows, distances if with_distances else None),
+                held,
+                threads,
+            )
             if progress is not None:
                 progress(stop - start)
             start, length = stop, max(found // (stop - start) + 1, length // 64)

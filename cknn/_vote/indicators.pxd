@@ -1,28 +1,30 @@
-"""The votes on many two-class outputs at once, in loops that the compiler turns into vector operations.
-
-Adding a vote of zero rounds nothing, so each output gets the very sums that it would get alone.
-"""
+"""The votes on many two-class outputs at once. Each gets the very sums that it would get alone."""
 
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from cknn._search.distance.distance cimport prefetch
 from cknn._vote.any_dtype cimport copy_item
 from cknn._vote.running_sums cimport Sums
 
 cdef enum:
     MOST_PLAIN_VOTES = 255  # that a byte can count
+    MOST_FETCHED_BYTES = 1024
+
+
+cdef inline void fetch(const void *start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((min(size, <Py_ssize_t>MOST_FETCHED_BYTES) + 63) >> 6):
+        prefetch(<const char *>start + 64 * line)
+    prefetch(<const char *>start + size - 1)
 
 
 cdef inline void add_indicators(Sums *sums, const uint8_t *codes, double vote) noexcept nogil:
     cdef Py_ssize_t i, count = sums.n_sides // 2
-    cdef double *first = sums.sides
-    cdef double *second = sums.sides + count
-    cdef double share
+    cdef double *sides = sums.sides
     sums.total += vote
     for i in range(count):
-        share = vote * codes[i]
-        first[i] += vote - share
-        second[i] += share
+        sides[2 * i + codes[i]] += vote
 
 
 cdef inline uint8_t *start_plain_indicators(Sums *sums) noexcept nogil:
@@ -40,8 +42,8 @@ cdef inline void counts_to_sides(Sums *sums, const uint8_t *counts, int n_votes)
     cdef Py_ssize_t i, count = sums.n_sides // 2
     cdef double *sides = sums.sides
     for i in range(count):
-        sides[i] = n_votes - counts[i]
-        sides[count + i] = counts[i]
+        sides[2 * i] = n_votes - counts[i]
+        sides[2 * i + 1] = counts[i]
 
 
 cdef inline void counts_to_winners(uint8_t *counts, Py_ssize_t count, uint8_t n_votes) noexcept nogil:
@@ -56,7 +58,7 @@ cdef inline const uint8_t *sides_to_winners(Sums *sums) noexcept nogil:
     cdef uint8_t *winners = <uint8_t *>sums.counts
     cdef const double *sides = sums.sides
     for i in range(count):
-        winners[i] = sides[count + i] > sides[i]
+        winners[i] = sides[2 * i + 1] > sides[2 * i]
     return winners
 
 
@@ -77,6 +79,6 @@ cdef inline void write_side_shares(const Sums *sums, double *shares) noexcept no
     cdef const double *sides = sums.sides
     cdef double total
     for i in range(count):
-        total = sides[i] + sides[count + i]
-        shares[2 * i] = sides[i] / total
-        shares[2 * i + 1] = sides[count + i] / total
+        total = sides[2 * i] + sides[2 * i + 1]
+        shares[2 * i] = sides[2 * i] / total
+        shares[2 * i + 1] = sides[2 * i + 1] / total

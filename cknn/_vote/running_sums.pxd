@@ -35,7 +35,7 @@ cdef struct Sums:
     int exponent  # `total` and each `sum` stand for their value times 2^exponent
     TargetVotes *targets
     ClassVotes *classes
-    double *sides  # the votes for each indicator's first class, then those for each one's second
+    double *sides  # the votes for each indicator's two classes
     Py_ssize_t n_sides
     int32_t *met  # the classes met so far, and room for one more
     Py_ssize_t n_met

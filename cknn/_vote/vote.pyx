@@ -18,7 +18,7 @@ from cknn._search.storage.views cimport vector_data
 from cknn._vote.any_dtype cimport copy_item, empty_like_type, holds_objects
 from cknn._vote.ballots cimport Ballots, ballots_of, kernel_start, last_row, line_start, query_on, voter_at
 from cknn._vote.indicators cimport (
-    MOST_PLAIN_VOTES, add_indicators, add_plain_indicators, counts_to_sides, counts_to_winners,
+    MOST_PLAIN_VOTES, add_indicators, add_plain_indicators, counts_to_sides, counts_to_winners, fetch,
     sides_to_winners, start_plain_indicators, write_side_shares, write_winners,
 )
 from cknn._vote.running_sums cimport (
@@ -49,6 +49,8 @@ cdef enum:
     # The first page of further ties is this wide, and each later one wider by this factor.
     FIRST_PAGE = 16
     PAGE_GROWTH = 4
+    LINES_AHEAD = 2
+    FETCHED_VOTERS = 8
 
 
 @cython.final
@@ -197,8 +199,9 @@ cdef class Vote:
         with nogil:
             for line in range(n_lines):
                 query = query_on(&ballots, line)
-                if is_plain and self.voters.n_indicators:
-                    if self.count_plain_indicators(memory.items, &ballots, line, query):
+                if self.voters.n_indicators:
+                    self.fetch_indicators(&ballots, min(line + LINES_AHEAD, n_lines - 1))
+                    if is_plain and self.count_plain_indicators(memory.items, &ballots, line, query):
                         continue
                 self.clear(memory.items, &ballots, line, first_k)
                 if is_plain and self.voters.n_classes:
@@ -310,6 +313,15 @@ cdef class Vote:
             for entry in range(line_start(ballots, line), line_start(ballots, line + 1)):
                 if ballots.rows[entry] >= 0:
                     clear_unmet(sums, self.class_of(ballots, voter_at(ballots, entry)))
+
+    cdef inline void fetch_indicators(self, const Ballots *ballots, Py_ssize_t line) noexcept nogil:
+        """Both the neighbours' codes and the place for the result are anywhere in memory."""
+        cdef Py_ssize_t entry, first = line_start(ballots, line)
+        cdef Py_ssize_t size = self.n_ks * self.n_sums * self.label_size
+        for entry in range(first, min(line_start(ballots, line + 1), first + FETCHED_VOTERS)):
+            fetch(self.indicators_of(ballots, max(voter_at(ballots, entry), 0)), self.n_sums)
+        if size:
+            fetch(self.value_data + query_on(ballots, line) * size, size)
 
     cdef inline bint count_plain_indicators(
         self, Sums *sums, const Ballots *ballots, Py_ssize_t line, Py_ssize_t query

@@ -12,6 +12,11 @@ import numpy as np
 
 cnp.import_array()
 
+cdef extern from "Python.h":
+    bint PyGC_Disable()
+    bint PyGC_Enable()
+    void PyObject_GC_UnTrack(void* item)
+
 cdef enum:
     # At most, so that a short call does not pay for a table of every row.
     SLOTS_PER_QUERY = 64
@@ -38,23 +43,34 @@ cdef class Boxer:
             self.rows[slot] = row
         return self.integers[slot]
 
+    cdef list as_list(self, const Py_ssize_t* rows, Py_ssize_t count):
+        cdef list found = PyList_New(count)
+        cdef Py_ssize_t entry
+        for entry in range(count):
+            integer = self.boxed(rows[entry])
+            Py_INCREF(integer)
+            PyList_SET_ITEM(found, entry, integer)
+        return found
+
     def write_lists(self, cnp.ndarray out not None, NeighbourLists lists not None):
         """Make each query's item of an object array a list of its rows."""
-        cdef Py_ssize_t line, entry, n_lines = len(lists)
+        cdef Py_ssize_t line, n_lines = len(lists)
         cdef const Py_ssize_t* offsets = <Py_ssize_t*>vector_data(lists.offsets, cnp.NPY_INTP, n_lines + 1)
         cdef const Py_ssize_t* numbers = <Py_ssize_t*>vector_data(lists.numbers, cnp.NPY_INTP, n_lines)
         cdef const Py_ssize_t* rows = <Py_ssize_t*>vector_data(lists.rows, cnp.NPY_INTP, offsets[n_lines])
         cdef PyObject** item
-        for line in range(n_lines):
-            found = PyList_New(offsets[line + 1] - offsets[line])
-            for entry in range(offsets[line], offsets[line + 1]):
-                integer = self.boxed(rows[entry])
-                Py_INCREF(integer)
-                PyList_SET_ITEM(found, entry - offsets[line], integer)
-            item = <PyObject**>cnp.PyArray_DATA(out) + (numbers[line] if numbers else line)
-            Py_INCREF(found)
-            Py_XDECREF(item[0])
-            item[0] = <PyObject*>found
+        # The collector would go through the new lists again and again. No Python code runs in between.
+        cdef bint was_collecting = PyGC_Disable()
+        try:
+            for line in range(n_lines):
+                found = self.as_list(rows + offsets[line], offsets[line + 1] - offsets[line])
+                item = <PyObject**>cnp.PyArray_DATA(out) + (numbers[line] if numbers else line)
+                Py_INCREF(found)
+                Py_XDECREF(item[0])
+                item[0] = <PyObject*>found
+        finally:
+            if was_collecting:
+                PyGC_Enable()
 
     def add_pairs(self, set out not None, NeighbourLists lists not None):
         """Add (query, row) for each row of each list."""
@@ -66,4 +82,5 @@ cdef class Boxer:
             query = self.boxed(numbers[line] if numbers else line)
             for entry in range(offsets[line], offsets[line + 1]):
                 pair = (query, self.boxed(rows[entry]))
+                PyObject_GC_UnTrack(<void*>pair)  # as the collector would, on finding only integers
                 out.add(pair)

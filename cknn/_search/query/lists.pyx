@@ -68,15 +68,16 @@ cdef class NeighbourLists:
         cdef const double* found_distances = <double*>cnp.PyArray_DATA(self.distances)
         cdef double* distance_data = <double*>vector_data(distances, cnp.NPY_FLOAT64, len(rows))
         cdef bint is_narrow = cnp.PyArray_ITEMSIZE(rows) == 4
-        for line in range(n_lines):
-            shift = start[numbers[line] if numbers else line] - offsets[line]
-            for entry in range(offsets[line], offsets[line + 1]):
-                if is_narrow:
-                    (<cnp.int32_t*>cnp.PyArray_DATA(rows))[entry + shift] = found_rows[entry]
-                else:
-                    (<cnp.int64_t*>cnp.PyArray_DATA(rows))[entry + shift] = found_rows[entry]
-                if distance_data != NULL:
-                    distance_data[entry + shift] = found_distances[entry]
+        with nogil:
+            for line in range(n_lines):
+                shift = start[numbers[line] if numbers else line] - offsets[line]
+                for entry in range(offsets[line], offsets[line + 1]):
+                    if is_narrow:
+                        (<cnp.int32_t*>cnp.PyArray_DATA(rows))[entry + shift] = found_rows[entry]
+                    else:
+                        (<cnp.int64_t*>cnp.PyArray_DATA(rows))[entry + shift] = found_rows[entry]
+                    if distance_data != NULL:
+                        distance_data[entry + shift] = found_distances[entry]
 
     def copy_pairs_into(self, cnp.ndarray starts not None, cnp.ndarray pairs not None):
         """Copy each query's line to its start in a matrix of (query, row)."""

@@ -108,3 +108,4 @@ cdef class Balls:
             consume(NeighbourLists(None, found, offsets, numbers[first:item]))
             first = item
             PyErr_CheckSignals()
+        return scratch.workspace.work

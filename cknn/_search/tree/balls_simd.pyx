@@ -55,13 +55,15 @@ cdef inline void set_limits(Walk* walk, const Gauge* gauge, Py_ssize_t width) no
 
 
 cdef inline unsigned children_inside(
-    Norm norm, Py_ssize_t width, const real* point, const Node* node, real limit
+    Norm norm, Py_ssize_t width, const real* point, const Node* node, real limit, unsigned reached
 ) noexcept nogil:
     cdef const real* box
     cdef Py_ssize_t vector, column
     cdef vec length, gap, coordinate
     cdef unsigned mask = 0
     for vector in range(NODE_VECTORS):
+        if not reached >> (vector * LANES) & first_lanes(LANES):
+            continue
         length = v_splat(0)
         for column in range(width):
             box = <const real*>(node + 1) + 2 * FAN_OUT * column + vector * LANES
@@ -137,7 +139,7 @@ cdef inline int walk_tree(Norm norm, Walk* walk, Py_ssize_t width) except -1 nog
         node = walk.stack[n_pending]
         bound_children(norm, &metric, walk.point, node, bounds)
         reached = children_within(bounds, walk.outer)
-        inside = children_inside(norm, width, walk.point, node, walk.inner)
+        inside = children_inside(norm, width, walk.point, node, walk.inner, reached)
         work += 8 * width
         while reached:
             child = lowest_bit(reached)
@@ -156,13 +158,22 @@ cdef inline int walk_tree(Norm norm, Walk* walk, Py_ssize_t width) except -1 nog
     return spend(walk.workspace, work)
 
 
+cdef inline Py_ssize_t keep_from(int32_t* rows, Py_ssize_t count, int32_t first_row) noexcept nogil:
+    cdef Py_ssize_t item, kept = 0
+    cdef int32_t row
+    for item in range(count):
+        row = rows[kept] = rows[item]
+        kept += row >= first_row
+    return kept
+
+
 cdef inline void sort_by_rank(int32_t* rows, Py_ssize_t count) noexcept nogil:
     """A row's place is the number of lower ones. This has no branch, and compiles to vector operations."""
     cdef int32_t given[LONGEST_RANKED]
     cdef int32_t places[16]
     cdef Py_ssize_t group, item, lane
-    for item in range((count + 15) & ~15):
-        given[item] = rows[item]
+    for group in range((count + 15) >> 4):
+        memcpy(given + 16 * group, rows + 16 * group, 16 * sizeof(int32_t))
     for group in range((count + 15) >> 4):
         for lane in range(16):
             places[lane] = 0
@@ -196,7 +207,7 @@ cdef inline void sort_by_marks(
 
 
 cdef int fill_ball(Workspace* workspace, const SegmentView* segment, Ball* ball) except -1 nogil:
-    cdef Py_ssize_t item, kept = 0, width = segment.rows.n_columns
+    cdef Py_ssize_t width = segment.rows.n_columns
     cdef Py_ssize_t stack_size = MOST_PENDING * tree_of(segment).height + 1
     cdef Norm norm = workspace.distance.norm
     cdef LaneMetric metric
@@ -224,10 +235,7 @@ cdef int fill_ball(Workspace* workspace, const SegmentView* segment, Ball* ball)
     if ball.rows == NULL:
         return 0
     if ball.first_row:
-        for item in range(ball.count):
-            ball.rows[kept] = ball.rows[item]
-            kept += ball.rows[item] >= ball.first_row
-        ball.count = kept
+        ball.count = keep_from(ball.rows, ball.count, ball.first_row)
     if ball.count <= LONGEST_RANKED:
         sort_by_rank(ball.rows, ball.count)
     else:
