@@ -5,6 +5,7 @@ out wait in a *shortlist*; the survivors get the *distance of record*; and the *
 least by (distance, row). Only the last two decide anything, so the choice of filter changes speed alone.
 
     index.py, collect.py       the index, its one way to search, and gathering what that finds
+    within.py                  radius searches that need no distances
     choose.py, structure.py    which search structure a segment gets
     query/                     a request, its batches and chunks, and the lists that come back
     tree/, *_scan/             one folder for each search structure, each with its kind of segment

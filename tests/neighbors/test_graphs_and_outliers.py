@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.pipeline import make_pipeline
 
@@ -42,6 +43,60 @@ def test_graph_functions_take_rows_frames_and_estimators(name, mode, include_sel
 def test_a_graph_feeds_scikit_learns_clustering():
     chained = make_pipeline(cknn.RadiusNeighborsTransformer(radius=0.7), DBSCAN(0.7, metric="precomputed"))
     assert_array_equal(chained.fit_predict(X), DBSCAN(0.7).fit_predict(X))
+
+
+ANSWERS = {
+    "KNeighborsClassifier": lambda model, Q: model.predict_proba(Q),
+    "KNeighborsRegressor": lambda model, Q: model.predict(Q),
+    "RadiusNeighborsClassifier": lambda model, Q: model.predict_proba(Q),
+    "RadiusNeighborsRegressor": lambda model, Q: model.predict(Q),
+    "KNeighborsTransformer": lambda model, Q: model.transform(Q).toarray(),
+    "RadiusNeighborsTransformer": lambda model, Q: model.transform(Q).toarray(),
+    "LocalOutlierFactor": lambda model, Q: model.set_params(novelty=True).score_samples(Q),
+}
+WORDS = sparse.random_array((260, 300), density=0.03, format="csr", rng=0)
+TAGS = np.random.default_rng(0).integers(0, 2, (200, 3))
+
+
+def made(name, **options):
+    return getattr(cknn, name)(**options | ({"radius": 3} if "Radius" in name else {}))
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_sparse_rows_give_the_dense_answer(name, tmp_path):
+    expected = ANSWERS[name](made(name).fit(WORDS[:200].toarray(), TAGS), WORDS[200:].toarray())
+    made(name).fit(WORDS[:200], TAGS).save(tmp_path / "model")
+    for queries in (WORDS[200:], WORDS[200:].toarray()):
+        assert_array_equal(ANSWERS[name](cknn.load(tmp_path / "model"), queries), expected)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_transformers_graph_serves_any_estimator_as_precomputed(name):
+    rows, queries = WORDS[:200], WORDS[200:]
+    step = (
+        made("RadiusNeighborsTransformer") if "Radius" in name else cknn.KNeighborsTransformer(n_neighbors=20)
+    )
+    model = made(name, metric="precomputed").fit(step.fit_transform(rows), TAGS)
+    expected = ANSWERS[name](made(name).fit(rows, TAGS), queries)
+    assert_array_equal(ANSWERS[name](model, step.transform(queries)), expected)
+
+
+@pytest.mark.parametrize("layout", ["bsr", "dia"])
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_a_graph_whose_layout_cannot_tell_zero_from_absent_is_refused(layout):
+    graph, search = cknn.kneighbors_graph(X, 9, mode="distance"), cknn.NearestNeighbors(metric="precomputed")
+    with pytest.raises(TypeError, match="explicit zeros"):
+        search.fit(graph.asformat(layout))
+    with pytest.raises(TypeError, match="explicit zeros"):
+        search.fit(graph).kneighbors(graph.asformat(layout))
+
+
+def test_graph_functions_and_trees_take_sparse_rows():
+    dense = WORDS.toarray()
+    assert_same_graph(*(cknn.kneighbors_graph(rows, 3, include_self=True) for rows in (WORDS, dense)))
+    assert_array_equal(
+        *(cknn.KDTree(rows).query_radius(rows, 2.5, count_only=True) for rows in (WORDS, dense))
+    )
 
 
 def test_a_fitted_estimator_stands_for_its_rows():

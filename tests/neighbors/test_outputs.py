@@ -7,10 +7,10 @@ import pytest
 import sklearn.neighbors
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from vote_oracle import VOTE_OPTIONS, describe, tie_heavy
 
 import cknn
 from cknn import KNeighborsClassifier, RadiusNeighborsClassifier
-from tests.vote_oracle import VOTE_OPTIONS, describe, tie_heavy
 
 X, CLASSES, QUERIES = tie_heavy(0, 400)
 RNG = np.random.default_rng(0)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import distance_matrix
+from vote_oracle import classify, regress, tie_heavy
 
 from cknn import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-from tests.oracle import distance_matrix
-from tests.vote_oracle import classify, regress, tie_heavy
 
 X, Y, QUERIES = tie_heavy(1)
 LENGTHS = (distance_matrix(X, QUERIES) <= 2).sum(axis=1)
@@ -98,3 +98,22 @@ def test_the_lists_are_never_all_held():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000**2 * 16 / 8
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda rng: rng.random(9000),
+        lambda rng: rng.integers(0, 3, 9000),
+        lambda rng: 2.0 ** rng.uniform(-1070, 1020, 9000),
+        lambda rng: rng.integers(0, 99, 9000) * 5e-324,
+        lambda rng: rng.uniform(-1, 1, 9000) * 1.7e308,
+    ],
+)
+def test_long_lists_are_sorted_however_their_distances_are_spread(simd_level, values):
+    rows = values(np.random.default_rng(0)).astype(float)
+    queries = np.repeat([0, rows.max()], 20)
+    search = RadiusNeighborsRegressor(np.inf, p=1, n_jobs=2).fit(rows[:, np.newaxis], rows * 0)
+    with np.errstate(over="ignore"):
+        expected = np.abs(queries[:, np.newaxis] - rows).argsort(kind="stable")
+    assert_array_equal(np.stack(search.radius_neighbors(queries[:, np.newaxis])[1]), expected)

@@ -220,3 +220,13 @@ def test_r2_does_not_depend_on_the_unit(exponent):
 def test_the_root_mean_squared_error_keeps_its_unit(exponent):
     errors = np.ldexp([1.0, 7.0], exponent)
     assert neg_root_mean_squared_error(errors, np.zeros(2)) == -np.ldexp(5.0, exponent)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_ties_over_several_pages_among_more_classes_than_voters(weights):
+    rng = np.random.default_rng(0)
+    rows, y = rng.integers(0, 3, (3000, 2)).astype(float), rng.integers(0, 1500, 3000)
+    model = KNeighborsClassifier(3, weights=weights, include_ties=True).fit(rows, y)
+    labels, shares = classify(rows, y, rows[:30] + 0.25, 3, weights=weights, include_ties=True)
+    assert_array_equal(model.predict(rows[:30] + 0.25), labels)
+    assert_allclose(model.predict_proba(rows[:30] + 0.25), shares)
