@@ -17,7 +17,7 @@ from cknn._inputs.rounding import check_rounding
 from cknn._inputs.sparse import read_compressed
 from cknn._inputs.tables import as_table, has_no_rows
 from cknn._model.columns import Columns
-from cknn._model.model import Model, build_index
+from cknn._model.model import Model, build_index, check_graph_layout
 from cknn._threads import thread_count
 from cknn.distances._resolve import record_of
 
@@ -212,6 +212,8 @@ class NeighborsBase(Estimator):
             mixed.names = names = names or mixed.names
             schema, numbers = Schema.learn(mixed, self.metric_params)
             return numbers, names, settings_of(self, self._SETTINGS, names) | {"schema": schema}
+        if record_of(self.metric).is_precomputed:
+            check_graph_layout(X)
         table, own_names = as_table(X)
         names = names or own_names
         check_rounding(X, table, names)

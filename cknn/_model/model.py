@@ -55,6 +55,8 @@ class Model:
         if self.schema is not None:
             return self.schema.encode(self._mixed_table(X, estimator))
         table, names = as_table(X)
+        if table is not X and self.index.metric.reads_row_numbers:
+            check_graph_layout(X)
         if names != self.feature_names or table.shape[1] != self.index.n_features:
             check_columns(table, names, self.index.n_features, self.feature_names, type(estimator).__name__)
         return table
@@ -121,6 +123,15 @@ def build_index(table: Table, names: FeatureNames, settings: dict[str, Any]) -> 
         int(min(settings["n_neighbors"] or TYPICAL_LIST_LENGTH, table.shape[0])),
     )
     return Index.build(table, metric, search, thread_count(settings["n_jobs"]))
+
+
+def check_graph_layout(X: Any) -> None:
+    """In a graph a stored zero is a neighbour. These layouts drop such zeros, or store others as padding."""
+    if hasattr(X, "nnz") and getattr(X, "format", None) in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported as precomputed distances, "
+            "due to its handling of explicit zeros. Build it as CSR, CSC, COO or LIL."
+        )
 
 
 def checked_k(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextvars import copy_context
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ LEAST_SHARED_NANOSECONDS = 150_000
 CHUNK_NANOSECONDS = 1_500_000
 NANOSECONDS_PER_NEIGHBOUR = 20
 TYPICAL_LIST_LENGTH = 32
+# From here, a radius list costs far more than finding the way to it.
+LONG_LIST_LENGTH = 2048
 
 
 class Schedule:
@@ -42,10 +45,14 @@ class Schedule:
         self.nanoseconds = sum(segment.nanoseconds_per_query for segment in searcher.segments)
         self.nanoseconds += NANOSECONDS_PER_NEIGHBOUR * (request.k or TYPICAL_LIST_LENGTH)
         self.threads = thread_count(request.n_jobs)
+        self.least_chunk = self.main.block_size
 
     def search(self, table: Table, numbers: range, progress: Progress) -> None:
         for segment in self.searcher.segments:
             segment.anticipate(len(numbers), self.threads)
+        if self._may_hide_long_lists(len(numbers)):
+            self._try_first(table, numbers.start, progress)
+            numbers = numbers[1:]
         is_long = self.nanoseconds * len(numbers) >= LEAST_SHARED_NANOSECONDS
         if self.main.metric.block is not None or not (is_long or self._shares_rows(len(numbers))):
             self.threads = 1
@@ -53,6 +60,26 @@ class Schedule:
         for span in spans(len(numbers), BATCH_BYTES // (ORDERING_BYTES + converted)):
             first = numbers.start + span.start
             self._search_batch(as_readable(table[first : numbers.start + span.stop]), first, progress)
+
+    def _may_hide_long_lists(self, n_queries: int) -> bool:
+        """Whether a radius search looks too short to keep the threads busy, and might not be."""
+        is_short = self.nanoseconds * n_queries < self.threads * CHUNK_NANOSECONDS
+        is_shareable = self.threads > 1 and n_queries > self.threads and len(self.main) > LONG_LIST_LENGTH
+        return not self.request.k and is_short and is_shareable
+
+    def _try_first(self, table: Table, number: int, progress: Progress) -> None:
+        """Search for one query, and expect the others' lists to be as long."""
+
+        def note_length(lists: Any) -> None:
+            if (length := int(lists.offsets[-1])) >= LONG_LIST_LENGTH:
+                self.nanoseconds += NANOSECONDS_PER_NEIGHBOUR * length
+                self.least_chunk = 1
+            self.consume(lists)  # type: ignore[misc]
+
+        query = as_readable(table[number : number + 1])
+        self.searcher.search_chunk(query, self.request, note_length, None, number, self.cancellation)
+        if progress is not None:
+            progress(1)
 
     def _search_batch(self, queries: np.ndarray, first_number: int, progress: Progress) -> None:
         def search_chunk(span: slice) -> None:
@@ -90,5 +117,5 @@ class Schedule:
         if self.threads > 1:
             size = min(size, max(count / (4 * self.threads), 2 * LEAST_SHARED_NANOSECONDS / self.nanoseconds))
         held = PAIR_BYTES * self.request.k * (self.request.out is None)
-        size = max(min(max(size, self.main.block_size), CHUNK_BYTES / max(held, 1)), 1)
+        size = max(min(max(size, self.least_chunk), CHUNK_BYTES / max(held, 1)), 1)
         return math.ceil(count / (self.threads * math.ceil(count / size / self.threads)))

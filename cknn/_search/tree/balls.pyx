@@ -108,4 +108,3 @@ cdef class Balls:
             consume(NeighbourLists(None, found, offsets, numbers[first:item]))
             first = item
             PyErr_CheckSignals()
-        return scratch.workspace.work
