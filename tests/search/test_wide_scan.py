@@ -77,6 +77,19 @@ def test_leading_panels_wait_for_the_queries_that_pay_and_then_save_work():
     assert work_per_query(index, queries) < before / 2
 
 
+def test_short_calls_each_pack_a_few_leading_panels():
+    rows, metric = flat_rows(9000), metric_of("euclidean", 150)
+    index = build(rows, metric, algorithm="brute")
+    segment, expected = index.segments[0], nearest(index, rows[::300], 3)
+    n_calls = 1
+    while not segment.add_leading_panels(1, share=1e-9):
+        assert segment.leading is None
+        n_calls += 1
+    assert n_calls > 3
+    assert segment.leading is not None
+    assert_array_equal(nearest(index, rows[::300], 3), expected)
+
+
 def test_rows_that_vary_in_every_direction_get_no_leading_panels():
     segment = build(
         flat_rows(2000, rank=0, noise=1), metric_of("euclidean", 150), algorithm="brute"

@@ -4,7 +4,6 @@ A query meets a panel in full only if it may be near a row of the leading one. P
 thousands of queries, so it waits until the queries that the segment has been asked would have paid for it.
 """
 
-import contextlib
 import math
 from typing import Any, NamedTuple
 
@@ -35,6 +34,8 @@ LARGEST_SHARE = 0.85
 NEGLIGIBLE_SHARE = 0.03
 # A call reads the panels from memory, which takes about as long as this many queries that find them cached.
 QUERIES_PER_CALL = 4
+# The panels are packed in the course of this many times fewer queries than it took to pay for them.
+PACE = 4
 # Measured: the time to project one value on one axis, in the units of work that a search counts.
 WORK_PER_PRODUCT = 0.12
 
@@ -55,29 +56,30 @@ def may_lead(metric: Metric, n_rows: int) -> bool:
 
 
 class WideSegment(ByteScanSegment):
+    _unfinished: LeadingPanels
+
     def __init__(self, *arrays: Any) -> None:
         super().__init__(*arrays)
         self._prospect = WITHOUT_PANEL_TREE if self.panel_tree is None else WITH_PANEL_TREE
         self._n_asked = 0
+        self._unpacked: list[slice] = []
         # When to look again. `list.pop` is atomic, so one thread looks, and the others search on meanwhile.
         self._due = [float(self.metric.point_width)]
 
     def anticipate(self, n_queries: int, threads: int) -> None:
-        self._n_asked += n_queries + QUERIES_PER_CALL
+        n_queries += QUERIES_PER_CALL
+        self._n_asked += n_queries
         try:
             due = self._due.pop()
         except IndexError:
             return
         try:
-            if (
-                self.leading is None
-                and self._n_asked >= due
-                and self._n_asked >= (due := self._queries_that_pay())
-            ):
-                # The search can do without.
-                with contextlib.suppress(MemoryError):
-                    self.add_leading_panels(threads)
+            if self._n_asked >= due and not self._unpacked:
+                due = self._queries_that_pay() if self.leading is None else math.inf
+            if self._n_asked >= due and self.add_leading_panels(threads, PACE * n_queries / due):
                 due = math.inf
+        except MemoryError:  # The search can do without.
+            due = math.inf
         finally:
             self._due.append(due)
 
@@ -94,25 +96,37 @@ class WideSegment(ByteScanSegment):
         products = width * (len(self) * self._most_axes() + 2 * self._n_sampled() * width)
         return WORK_PER_PRODUCT * products / (self._prospect.saving * work)
 
-    def add_leading_panels(self, threads: int) -> None:
-        axes = self._leading_axes(Algebra(self.metric.level, threads))
-        if axes is None:
-            return
+    def add_leading_panels(self, threads: int, share: float = 1) -> bool:
+        """Pack a share of them, so that no short call stalls. Returns whether there is no more to do."""
+        builder, algebra = Builder(self.metric, threads), Algebra(self.metric.level)
+        panel_rows, packed = self.quantizer.panel_rows, self.rows[: self.boundaries[0]]
+        if not self._unpacked:
+            if (axes := self._leading_axes(Algebra(self.metric.level, threads))) is None:
+                return True
+            self._unfinished = self._empty_panels(axes)
+            self._unpacked = builder.row_spans(packed, panel_rows)
+        leading = self._unfinished
+
+        def pack(span: slice) -> None:
+            rows = packed[span] if self.row_numbers is None else self.rows[self.row_numbers[span]]
+            projections = algebra.dots(self.quantizer.centred(rows), leading.axes)
+            leading.quantizer.pack(projections, None, leading.panels[span.start // panel_rows :])
+
+        # The first piece is the shortest, and the last to be packed.
+        count = math.ceil(share * len(packed) / self._unpacked[0].stop)
+        builder.run(pack, self._unpacked[-count:])
+        del self._unpacked[-count:]
+        if not self._unpacked:
+            self.lead_with(leading)
+        return not self._unpacked
+
+    def _empty_panels(self, axes: np.ndarray) -> LeadingPanels:
         count, calibration = len(axes), self.quantizer.calibration
         # The projections are of points that are already centred and scaled.
         as_they_are = calibration._replace(centre=np.zeros(count), scales=np.ones(count), unit=1.0, axes=None)
         quantizer = Quantizer(Metric("euclidean", count, norm="squares"), as_they_are, self.metric.level)
-        panel_rows, packed = quantizer.panel_rows, self.rows[: self.boundaries[0]]
-        panels = aligned((-(-len(packed) // panel_rows), quantizer.panel_bytes), np.uint8)
-        algebra, builder = Algebra(self.metric.level), Builder(self.metric, threads)
-
-        def pack(span: slice) -> None:
-            rows = packed[span] if self.row_numbers is None else self.rows[self.row_numbers[span]]
-            projections = algebra.dots(self.quantizer.centred(rows), axes)
-            quantizer.pack(projections, None, panels[span.start // panel_rows :])
-
-        builder.run(pack, builder.row_spans(packed, panel_rows))
-        self.lead_with(LeadingPanels(quantizer, axes, panels))
+        shape = -(-int(self.boundaries[0]) // quantizer.panel_rows), quantizer.panel_bytes
+        return LeadingPanels(quantizer, axes, aligned(shape, np.uint8))
 
     @np.errstate(all="ignore")
     def _leading_axes(self, algebra: Algebra) -> np.ndarray | None:
