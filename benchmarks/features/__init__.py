@@ -1,6 +1,6 @@
 """The features beyond a plain search. Each case takes a seed, checks its answers and yields results."""
 
-from benchmarks.features import distances, estimators, frames, growth, latency, sparse, votes
+from benchmarks.features import distances, estimators, frames, growth, latency, searches, sparse, votes
 
 # Each case, the modules that it needs, and whether it belongs to a quick run.
 CASES = [
@@ -21,6 +21,8 @@ CASES = [
     (estimators.imputer, ["sklearn"], False),
     (estimators.many_labels, [], False),
     (estimators.spatial, ["scipy"], False),
+    (searches.tree_queries, ["napf", "pykdtree"], False),
+    (searches.hard_choice, [], False),
     (latency.import_time, [], True),
     (latency.one_row, ["sklearn", "pykdtree", "pandas", "polars"], True),
     (frames.frames, ["pandas", "polars", "pyarrow"], False),

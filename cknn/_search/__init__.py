@@ -7,6 +7,7 @@ least by (distance, row). Only the last two decide anything, so the choice of fi
     index.py, collect.py       the index, its one way to search, and gathering what that finds
     within.py                  radius searches that need no distances
     choose.py, structure.py    which search structure a segment gets
+    ledger.pyx                 when real queries have shown that choice to be wrong
     query/                     a request, its batches and chunks, and the lists that come back
     tree/, *_scan/             one folder for each search structure, each with its kind of segment
     results/                   a query's shortlist and nearest set

@@ -5,17 +5,19 @@ import contextlib
 from cknn._search.bit_scan.build import BIT_SCAN
 from cknn._search.byte_scan.build import BYTE_SCAN
 from cknn._search.float_scan.build import FLOAT_SCAN
+from cknn._search.ledger import Ledger
 from cknn._search.plain_scan.build import PLAIN_SCAN
 from cknn._search.segment import Segment
 from cknn._search.storage.bad_values import RefusedValueError
+from cknn._search.storage.budget import leaves_room
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table
 from cknn._search.structure import Structure, Survey
 from cknn._search.tree.build import TREE
 from cknn._search.tree.trial import try_tree
 
-# Of those with one `algorithm`, the first that suits the table is the quickest. The last suits any.
-STRUCTURES = (TREE, BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
+# The first that suits a table is the quickest. The last suits any.
+SCANS = (BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
 
 # Up to this many columns the tree is never much worse, whatever the data.
 ALWAYS_TREE_WIDTH = 5
@@ -32,26 +34,33 @@ def build_segment(builder: Builder, table: Table) -> Segment:
     if builder.metric.calibrate:
         metric = builder.metric.calibrated(builder.metric.calibrate(table))
         builder = Builder(metric, builder.threads, builder.settings)
+    return build_calibrated(builder, table)
+
+
+def build_calibrated(builder: Builder, table: Table) -> Segment:
+    """For a metric that has seen the table already."""
     survey = Survey(builder, table)
-    structure = _choose(survey, builder.settings.algorithm)
-    segment = structure.build(survey)
-    segment.nanoseconds_per_query = structure.cost(survey).query
+    structure, *rivals = _ranked(survey, builder.settings.algorithm)
+    segment, cost = structure.build(survey), structure.cost(survey)
+    segment.nanoseconds_per_query = cost.query
+    # A rebuild sees the stored rows, and could not tell that their type has used up the memory allowed.
+    if rivals and leaves_room(table, segment.rows.itemsize):
+        segment.ledger = Ledger(cost, rivals[0].cost(survey), rivals[0].algorithm)
     return segment
 
 
-def _choose(survey: Survey, algorithm: str) -> Structure:
+def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
+    """The structure to build and, if the choice was in doubt, its rival."""
     if algorithm == "auto" and (survey.metric.point_width <= ALWAYS_TREE_WIDTH or survey.metric.norm is None):
         algorithm = "kd_tree"
     elif algorithm == "auto" and survey.n_rows < FEWEST_PROBED_ROWS:
         algorithm = "brute"
-    candidates: dict[str, Structure] = {}
-    for structure in STRUCTURES:
-        if algorithm in candidates:
-            break
-        if structure.algorithm not in candidates and structure.suits(survey):
-            candidates[structure.algorithm] = structure
-    if algorithm != "auto" or len(candidates) == 1:
-        return candidates.get(algorithm) or candidates["brute"]
+    has_tree = algorithm != "brute" and TREE.suits(survey)
+    if has_tree and algorithm == "kd_tree":
+        return [TREE]
+    scan = next(structure for structure in SCANS if structure.suits(survey))
+    if not has_tree:
+        return [scan]
 
     with contextlib.suppress(RefusedValueError):  # Building will name the value by its true row.
         survey.trial = try_tree(survey)
@@ -61,4 +70,4 @@ def _choose(survey: Survey, algorithm: str) -> Structure:
         cost = structure.cost(survey)
         return cost.build + n_queries * cost.query
 
-    return min(candidates.values(), key=total)
+    return sorted((TREE, scan), key=total)

@@ -1,4 +1,4 @@
-"""The index that estimators hold: an immutable list of segments, and the searches over it."""
+"""The index that estimators hold: a list of segments, and the searches over it."""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -9,8 +9,9 @@ import numpy as np
 from cknn._float_mode import StandardFloats
 from cknn._inputs.sparse import SparseRows
 from cknn._progress import progress_bar
-from cknn._search.choose import build_segment
+from cknn._search.choose import build_calibrated, build_segment
 from cknn._search.distance.metric import Metric
+from cknn._search.ledger import Ledger
 from cknn._search.query.lists import NeighbourLists
 from cknn._search.query.request import Request
 from cknn._search.query.schedule import Consumer, Schedule
@@ -29,7 +30,7 @@ from cknn._search.storage.sparse_tables import (
 )
 from cknn._search.storage.store import Builder, Settings
 from cknn._search.storage.table import Table
-from cknn._threads import spans
+from cknn._threads import spans, thread_count
 
 # Positions within a segment are 32-bit.
 LARGEST_SEGMENT = 1 << 30
@@ -70,14 +71,17 @@ class Stack:
 
 
 class Index(Searcher):
-    """Training rows, arranged for search. It never changes, so any number of threads may share it."""
+    """Training rows, arranged for search. Its answers never change, so any number of threads may share it."""
 
     def __init__(self, segments: tuple[Segment, ...], settings: Settings) -> None:
-        super().__init__(segments)
+        super().__init__(segments, segments[0].ledger)
         self._settings = settings
         self.n_features = self.metric.n_features
-        self.algorithm = segments[0].algorithm
         self.is_sparse = isinstance(segments[0], SparseSegment)
+
+    @property
+    def algorithm(self) -> str:
+        return self.segments[0].algorithm
 
     @classmethod
     def build(cls, table: Table, metric: Metric, settings: Settings, threads: int = 1) -> "Index":
@@ -126,6 +130,22 @@ class Index(Searcher):
         # The message must name the row in the new table, and not among the merged ones.
         refuse_values(table, 0, self.metric)
 
+    def _rebuild(self, ledger: Ledger, n_jobs: object) -> None:
+        """Change to the algorithm that real queries have shown to be quicker."""
+        settings = self._settings._replace(algorithm=ledger.rival_algorithm)
+        try:
+            segments = tuple(
+                build_calibrated(Builder(old.metric, thread_count(n_jobs), settings), Stack([old])[:])
+                for old in self.segments
+            )
+        except MemoryError:  # The search can go on as it is.
+            return ledger.reopen()
+        except BaseException:
+            ledger.reopen()
+            raise
+        segments[0].ledger, segments[0].nanoseconds_per_query = ledger.swapped(), ledger.rival.query
+        self._line_up(segments, segments[0].ledger)
+
     def rows(self, start: int = 0, stop: int | None = None) -> Any:
         """A copy of the training rows in their order, in a type that holds them exactly."""
         with StandardFloats():
@@ -142,6 +162,8 @@ class Index(Searcher):
         self, queries: Table | None, request: Request, consume: Consumer, numbers: range | None
     ) -> None:
         """`search`, for a call that is not short."""
+        # Further ties are fetched from the queries by number, which rows in leaf order do not allow.
+        is_every_row = queries is None and numbers is None and request.k and not request.wants_ties
         if queries is None:
             request.skips_self = True
             queries = Stack(self.segments)
@@ -150,7 +172,11 @@ class Index(Searcher):
         queries = self._of_own_kind(queries, request)
         numbers = range(queries.shape[0]) if numbers is None else numbers
         with StandardFloats(), progress_bar(request.verbose, len(numbers)) as progress:
-            Schedule(self, request, consume).search(queries, numbers, progress)
+            schedule = Schedule(self, request, consume)
+            if is_every_row and schedule.main.algorithm == "kd_tree" and len(schedule.main) == self.n_rows:
+                schedule.search_tree_rows(progress)
+            else:
+                schedule.search(queries, numbers, progress)
 
     def _of_own_kind(self, queries: Table, request: Request) -> Table:
         """Sparse for sparse segments, and dense for dense ones. A precomputed graph reads no segment."""

@@ -13,6 +13,7 @@ cdef class Segment:
     cdef readonly str algorithm
     cdef readonly Py_ssize_t block_size  # how many queries it likes to search for at once
     cdef readonly Py_ssize_t inline_queries  # up to this many cost less than planning threads for them would
+    cdef public object ledger  # if its structure was in doubt
     cdef public double nanoseconds_per_query
 
     cdef void choose_unit(self) noexcept

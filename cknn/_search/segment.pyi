@@ -3,6 +3,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cknn._search.distance.metric import Metric
+from cknn._search.ledger import Ledger
 
 class Segment:
     metric: Metric
@@ -12,6 +13,7 @@ class Segment:
     algorithm: str
     block_size: int
     inline_queries: int
+    ledger: Ledger | None
     nanoseconds_per_query: float
     def __init__(self, metric: Metric, rows: np.ndarray) -> None: ...
     def __len__(self) -> int: ...

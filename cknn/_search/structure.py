@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from cknn._search.segment import Segment
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table, at_hand, sample_rows
@@ -16,10 +14,7 @@ class Trial(NamedTuple):
     """What a few queries to a tree on a sample show."""
 
     tree_work: float  # of one query to the whole table
-    dimension: float
-    kth_distances: np.ndarray
-    sample_distances: np.ndarray
-    growth: float  # rows for each one in the sample
+    n_copies: float  # of a typical row, in the whole table
     lane_bytes: int
 
 
@@ -48,6 +43,7 @@ class Cost(NamedTuple):
 
     build: float
     query: float
+    per_work: float = 0.4  # as its search counts work; this is a vector operation of a scan
 
 
 class Structure(NamedTuple):

@@ -170,3 +170,21 @@ def test_the_unit_of_the_rows_costs_nothing(algorithm, dtype, unit, simd_level):
         for scaled in (values.astype(dtype), (values * unit).astype(dtype))
     )
     assert extreme < 1.2 * usual
+
+
+@pytest.mark.parametrize(("algorithm", "width"), [("kd_tree", 3), ("brute", 3), ("brute", 8)])
+def test_a_query_of_zeros_takes_the_first_rows_without_measuring_all(algorithm, width):
+    rng = np.random.default_rng(10)
+    rows, metric = rng.normal(size=(5000, width)), metric_of("cosine", width)
+    index = build(rows[:4000], metric, algorithm=algorithm).appended(rows[4000:])
+    queries, excluded = rows[:9] * (np.arange(9) % 2)[:, None], np.arange(5000) < 3998
+    np.testing.assert_array_equal(
+        nearest(index, queries, 5), oracle.least(pairwise(queries, rows, metric), 5)
+    )
+    assert nearest(index, queries, 4, excluded=excluded.view(np.uint8))[1][0].tolist() == [
+        3998,
+        3999,
+        4000,
+        4001,
+    ]
+    assert work_per_query(index, 0 * queries) < work_per_query(index, rows[:9])

@@ -77,3 +77,12 @@ def test_queries_in_leaf_order_share_their_work():
     order = index.segments[0].order(queries, lambda work, tasks: list(map(work, tasks)))
     ordered = index.search_chunk(queries[order], Request(1), lambda lists: None) / len(queries)
     assert ordered < 0.6 * work_per_query(index, queries, 1)
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "duplicates"])
+@pytest.mark.parametrize("name", ["minkowski", "cosine"])
+def test_a_tree_s_own_rows_each_leave_themselves_out(kind, name, simd_level):
+    rows, metric = rows_and_queries(kind, 0, 900, 1, 3, "f8")[0], metric_of(name, 3)
+    matrix = pairwise(rows, rows, metric)
+    np.fill_diagonal(matrix, np.inf)
+    np.testing.assert_array_equal(nearest(build(rows, metric), None, 20, threads=2), oracle.least(matrix, 20))

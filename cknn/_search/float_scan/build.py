@@ -3,8 +3,12 @@
 from cknn._search.float_scan.segment import FloatScanSegment
 from cknn._search.structure import Cost, Structure, Survey
 
-NANOSECONDS_PER_QUERY = 600
-NANOSECONDS_PER_COPIED_VALUE = 0.3
+# In nanoseconds. `python -m benchmarks.costs` measures them.
+PER_QUERY = 600
+PER_COPIED_VALUE = 0.8
+PER_BYTE = 0.012
+POWERS_FACTOR = 3.5
+EXTRA_COLUMNS = 2  # what comparing a row's bound costs
 
 
 def _suits(survey: Survey) -> bool:
@@ -13,13 +17,9 @@ def _suits(survey: Survey) -> bool:
 
 def _cost(survey: Survey) -> Cost:
     lane_bytes = survey.trial.lane_bytes if survey.trial else max(survey.table.dtype.itemsize, 4)
-    per_row = (
-        (2 + survey.metric.point_width) * lane_bytes * (0.012 if survey.metric.norm == "powers" else 0.004)
-    )
-    return Cost(
-        survey.n_rows * survey.width * NANOSECONDS_PER_COPIED_VALUE,
-        NANOSECONDS_PER_QUERY + survey.n_rows * per_row,
-    )
+    per_byte = PER_BYTE * (POWERS_FACTOR if survey.metric.norm == "powers" else 1)
+    n_bytes = survey.n_rows * (EXTRA_COLUMNS + survey.metric.point_width) * lane_bytes
+    return Cost(survey.n_rows * survey.width * PER_COPIED_VALUE, PER_QUERY + n_bytes * per_byte)
 
 
 def _build(survey: Survey) -> FloatScanSegment:

@@ -53,9 +53,7 @@ class Schedule:
         if self._may_hide_long_lists(len(numbers)):
             self._try_first(table, numbers.start, progress)
             numbers = numbers[1:]
-        is_long = self.nanoseconds * len(numbers) >= LEAST_SHARED_NANOSECONDS
-        if self.main.metric.block is not None or not (is_long or self._shares_rows(len(numbers))):
-            self.threads = 1
+        self._limit_threads(len(numbers))
         converted = 0 if is_read_in_place(table) else CONVERTED_VALUE_BYTES * table.shape[1]
         for span in spans(len(numbers), BATCH_BYTES // (ORDERING_BYTES + converted)):
             first = numbers.start + span.start
@@ -80,6 +78,22 @@ class Schedule:
         self.searcher.search_chunk(query, self.request, note_length, None, number, self.cancellation)
         if progress is not None:
             progress(1)
+
+    def search_tree_rows(self, progress: Progress) -> None:
+        """The only segment is a tree, and its rows are the queries. They are in leaf order already."""
+
+        def search_chunk(span: slice) -> None:
+            self.searcher.search_positions(self.main, span, self.request, self.consume, self.cancellation)
+            if progress is not None:
+                progress(span.stop - span.start)
+
+        self._limit_threads(len(self.main))
+        self._run(search_chunk, spans(len(self.main), self._chunk_size(len(self.main))))
+
+    def _limit_threads(self, n_queries: int) -> None:
+        is_long = self.nanoseconds * n_queries >= LEAST_SHARED_NANOSECONDS
+        if self.main.metric.block is not None or not (is_long or self._shares_rows(n_queries)):
+            self.threads = 1
 
     def _search_batch(self, queries: np.ndarray, first_number: int, progress: Progress) -> None:
         def search_chunk(span: slice) -> None:

@@ -4,6 +4,7 @@ from typing import final
 import numpy as np
 
 from cknn._search.distance.metric import Metric
+from cknn._search.ledger import Ledger
 from cknn._search.query.lists import NeighbourLists
 from cknn._search.query.request import Request
 from cknn._search.segment import Segment
@@ -23,9 +24,11 @@ class Origin:
 
 class Searcher:
     metric: Metric
-    segments: tuple[Segment, ...]
     n_rows: int
-    def __init__(self, segments: tuple[Segment, ...]) -> None: ...
+    def __init__(self, segments: tuple[Segment, ...], ledger: Ledger | None = None) -> None: ...
+    def _line_up(self, segments: tuple[Segment, ...], ledger: Ledger | None) -> None: ...
+    @property
+    def segments(self) -> tuple[Segment, ...]: ...
     def search(
         self,
         queries: Table | None,
@@ -42,6 +45,14 @@ class Searcher:
         first_number: int = 0,
         cancellation: Cancellation | None = None,
     ) -> int: ...
+    def search_positions(
+        self,
+        segment: Segment,
+        span: slice,
+        request: Request,
+        consume: Callable[[NeighbourLists], object] | None,
+        cancellation: Cancellation,
+    ) -> None: ...
     def measure_all(
         self, queries: np.ndarray, first_number: int, out: np.ndarray, cancellation: Cancellation
     ) -> None: ...

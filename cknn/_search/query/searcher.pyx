@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawFree
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
@@ -14,23 +14,24 @@ from libc.string cimport memset
 from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, map_query, prefetch
 from cknn._search.distance.metric cimport Metric
 from cknn._search.distance.sparse_exact cimport point_at_entries
+from cknn._search.ledger cimport Ledger
 from cknn._search.plain_scan.segment cimport measure_all
+from cknn._search.query.lineup cimport Lineup
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.query.request cimport Request
 from cknn._search.query.sparse_queries cimport offer_entries
 from cknn._search.results.nearest cimport (
-    KEEP_ALL, LIST_PADDING, Nearest, Query, Search, SortKernels, capacity_for, enlarge, make_room, reset,
+    KEEP_ALL, LIST_PADDING, Nearest, Query, SortKernels, capacity_for, enlarge, make_room, reset,
     settle,
 )
 from cknn._search.results.pairs cimport free_pairs, join_in_place, prefetch_pairs, write_pairs
+from cknn._search.results.ties cimport is_zero, offer_all_tied
 from cknn._search.segment cimport Segment
 from cknn._search.storage.rows cimport Matrix, copy_row
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.storage.sparse cimport SparseMatrix
 from cknn._search.storage.views cimport matrix_of, readable, sparse_matrix_of, vector_data
-from cknn._search.workspace cimport (
-    LOCKSTEP, Cancellation, Scratch, carve, out_of_memory, reserve, whole_lines,
-)
+from cknn._search.workspace cimport LOCKSTEP, Cancellation, Scratch, carve, reserve, whole_lines
 
 from cknn._search.simd.levels import kernel
 from cknn._search.storage.bad_values import refuse_values
@@ -53,41 +54,31 @@ cdef class Searcher:
     """The segments of one index, numbered in order. `Index` adds what is not worth compiling."""
 
     cdef readonly Metric metric
-    cdef readonly tuple segments
     cdef readonly Py_ssize_t n_rows
-    cdef SegmentView* views
-    cdef Search* searches
-    cdef const Distance** distances  # each segment's, as it was calibrated
+    cdef Lineup lineup
     cdef SortKernels sorting
-    cdef Py_ssize_t n_segments, block_size, inline_queries
+    cdef Py_ssize_t inline_queries
 
-    def __init__(self, tuple segments):
-        cdef Segment segment = segments[0]
-        cdef Py_ssize_t number
-        self.metric = segment.metric
-        self.segments = segments
+    def __init__(self, tuple segments, Ledger ledger=None):
+        """With a ledger for the first segment, a subclass's `_rebuild` is called when that is due."""
+        self.metric = (<Segment>segments[0]).metric
         kernel(self.metric.level, "results.sort_simd", 64).install(<size_t>&self.sorting)
         kernel(self.metric.level, "results.short_sort_simd", 32).install(<size_t>&self.sorting)
-        self.n_segments = len(segments)
-        self.views = <SegmentView*>PyMem_RawMalloc(
-            self.n_segments * (sizeof(SegmentView) + sizeof(Search) + sizeof(Distance*))
-        )
-        if self.views == NULL:
-            out_of_memory()
-        self.searches = <Search*>(self.views + self.n_segments)
-        self.distances = <const Distance**>(self.searches + self.n_segments)
-        self.inline_queries = 0 if self.metric.inspect else segment.inline_queries
-        for number, segment in enumerate(segments):
-            self.inline_queries = min(self.inline_queries, segment.inline_queries)
-            self.views[number] = segment.view
-            self.views[number].first_row = self.n_rows
-            self.searches[number] = segment.search
-            self.distances[number] = &segment.metric.distance
-            self.n_rows += segment.view.rows.n_rows
-            self.block_size = max(self.block_size, segment.block_size)
+        Searcher._line_up(self, segments, ledger)
 
-    def __dealloc__(self):
-        PyMem_RawFree(self.views)
+    cpdef _line_up(self, tuple segments, Ledger ledger):
+        cdef Lineup lineup = Lineup(segments, ledger), _previous  # which is freed after the swap
+        with cython.critical_section(self):
+            _previous, self.lineup = self.lineup, lineup
+        self.n_rows, self.inline_queries = lineup.n_rows, lineup.inline_queries
+
+    cdef Lineup current_lineup(self):
+        with cython.critical_section(self):
+            return self.lineup
+
+    @property
+    def segments(self):
+        return self.current_lineup().segments
 
     def search(self, queries, Request request not None, consume, numbers=None):
         """Hand the queries' lists to `consume`, a chunk at a time, on any thread and in any order.
@@ -110,13 +101,15 @@ cdef class Searcher:
         """
         cdef Chunk chunk = Chunk.__new__(Chunk)
         chunk.take(self, queries, request, places, first_number, cancellation)
-        if request.k == KEEP_ALL:
-            chunk.hand_over_within(consume)
-        elif request.out is None:
-            consume(chunk.nearest_lists())
-        else:
-            chunk.write_nearest(request.out[0], request.out[1], True)
-        return chunk.workspace.work
+        return chunk.run(consume)
+
+    def search_positions(self, Segment segment, span, Request request, consume, Cancellation cancellation):
+        """Search for the rows at a span of the positions of a tree that holds all the training rows."""
+        cdef Chunk chunk = Chunk.__new__(Chunk)
+        chunk.take(self, segment.rows, request, segment.row_numbers[span].astype(np.intp), 0, cancellation)
+        if segment.view.rows_in_leaf_order:
+            chunk.first_position = span.start
+        chunk.run(consume)
 
     def measure_all(
         self, queries, Py_ssize_t first_number, cnp.ndarray out not None, Cancellation cancellation
@@ -130,7 +123,8 @@ cdef class Searcher:
             while start < chunk.count:
                 chunk.load_block(start, chunk.capacity)
                 measure_all(
-                    &chunk.workspace, self.views, chunk.pointers, chunk.size, distances + start * self.n_rows
+                    &chunk.workspace, chunk.lineup.views, chunk.pointers, chunk.size,
+                    distances + start * self.n_rows,
                 )
                 start += chunk.size
 
@@ -141,6 +135,7 @@ cdef class Chunk(Scratch):
     """The queries that one thread has taken, with the working memory for a block of them."""
 
     cdef Searcher searcher
+    cdef Lineup lineup
     cdef Request request
     cdef Cancellation cancellation
     cdef object table
@@ -149,6 +144,8 @@ cdef class Chunk(Scratch):
     cdef SparseMatrix sparse  # with no `indptr` if the queries are dense
     cdef const Py_ssize_t* places  # in the table, or NULL for all of it
     cdef Py_ssize_t count, first_number, k
+    # If it is not -1, the queries lie in turn from here, and `places` only number them.
+    cdef Py_ssize_t first_position
     # The request's arrays.
     cdef const uint8_t* excluded
     cdef const double* radius
@@ -168,6 +165,7 @@ cdef class Chunk(Scratch):
         cdef bint is_dense = cnp.PyArray_Check(table)
         self.open(&searcher.metric.distance, cancellation, searcher.metric.distance.n_features * is_dense)
         self.searcher, self.request, self.cancellation = searcher, request, cancellation
+        self.lineup, self.first_position = searcher.current_lineup(), -1
         if is_dense:
             self.table = readable(table)
             self.matrix = matrix_of(self.table)
@@ -194,9 +192,17 @@ cdef class Chunk(Scratch):
         self.excluded = <const uint8_t*>vector_data(request.excluded, cnp.NPY_UINT8, searcher.n_rows)
         self.skip = <const Py_ssize_t*>vector_data(request.skip, cnp.NPY_INTP, end)
         self.after_row = <const Py_ssize_t*>vector_data(request.after_row, cnp.NPY_INTP, end)
-        return self.allocate_block(
-            min(searcher.block_size, <Py_ssize_t>RADIUS_BLOCK) if self.k == KEEP_ALL else searcher.block_size
-        )
+        cdef Py_ssize_t most = self.lineup.block_size
+        return self.allocate_block(min(most, <Py_ssize_t>RADIUS_BLOCK) if self.k == KEEP_ALL else most)
+
+    cdef Py_ssize_t run(self, consume) except -1:
+        if self.k == KEEP_ALL:
+            self.hand_over_within(consume)
+        elif self.request.out is None:
+            consume(self.nearest_lists())
+        else:
+            self.write_nearest(self.request.out[0], self.request.out[1], True)
+        return self.workspace.work
 
     def __dealloc__(self):
         self.free_lists()
@@ -240,6 +246,9 @@ cdef class Chunk(Scratch):
     cdef inline Py_ssize_t place_of(self, Py_ssize_t item) noexcept nogil:
         return item if self.places == NULL else self.places[item]
 
+    cdef inline Py_ssize_t line_of(self, Py_ssize_t item) noexcept nogil:
+        return self.place_of(item) if self.first_position < 0 else self.first_position + item
+
     cdef int load_block(self, Py_ssize_t start, Py_ssize_t most) except -1 nogil:
         cdef const Distance* distance = self.workspace.distance
         cdef Py_ssize_t item, number
@@ -248,12 +257,12 @@ cdef class Chunk(Scratch):
         self.size = min(most, self.count - start)
         for item in range(start + self.size, min(start + self.size + LOCKSTEP, self.count)):
             if self.matrix.data != NULL:
-                prefetch(self.matrix.data + self.place_of(item) * self.matrix.row_stride)
+                prefetch(self.matrix.data + self.line_of(item) * self.matrix.row_stride)
         for item in range(self.size):
             query = self.pointers[item] = self.queries + item
             number = query.number = self.first_number + self.place_of(start + item)
             if self.sparse.indptr == NULL:
-                copy_row(&self.matrix, number - self.first_number, query.at.values)
+                copy_row(&self.matrix, self.line_of(start + item), query.at.values)
                 allowed &= is_allowed(distance, query.at.values)
                 map_query(distance, &query.at)
             else:
@@ -271,27 +280,52 @@ cdef class Chunk(Scratch):
                 refuse_values(self.table, self.first_number, self.searcher.metric)
         return 0
 
+    cdef int consult_ledger(self) except -1 with gil:
+        """One thread rebuilds the index, and the others take it up when it is ready."""
+        if self.lineup.ledger.close():
+            self.searcher._rebuild(self.lineup.ledger, self.request.n_jobs)
+        self.lineup = self.searcher.current_lineup()
+        return 0
+
     cdef int search_block(self, Py_ssize_t start, Py_ssize_t most) except -1 nogil:
-        cdef Py_ssize_t number, item
-        self.workspace.distance = self.searcher.distances[0]
+        cdef Py_ssize_t number, item, work
+        if self.lineup.ledger is not None and self.lineup.ledger.is_due():
+            self.consult_ledger()
+        if self.lineup.ledger is not None:
+            most = min(most, self.lineup.ledger.largest_block())
+        self.workspace.distance = self.lineup.distances[0]
         self.load_block(start, most)
         cdef bint is_graph = self.sparse.indptr != NULL and self.searcher.metric.reads_row_numbers
         for item in range(self.size if is_graph else 0):
             offer_entries(&self.workspace, self.queries + item)
-        for number in range(0 if is_graph else self.searcher.n_segments):
-            if self.workspace.distance != self.searcher.distances[number]:
-                self.workspace.distance = self.searcher.distances[number]
+        for number in range(0 if is_graph else self.lineup.n_segments):
+            if self.workspace.distance != self.lineup.distances[number]:
+                self.workspace.distance = self.lineup.distances[number]
                 for item in range(self.size if self.sparse.indptr == NULL else 0):
                     map_query(self.workspace.distance, &self.queries[item].at)
-            for item in range(self.size):
-                self.pointers[item] = self.queries + item
-            self.searcher.searches[number](
-                &self.workspace, self.searcher.views + number, self.pointers, self.size
-            )
+            work = self.workspace.work
+            self.search_segment(number)
+            if number == 0 and self.lineup.ledger is not None:
+                self.lineup.ledger.record(
+                    self.workspace.work - work, self.queries, self.size, self.matrix.n_columns, self.count
+                )
         for item in range(self.size if self.k != KEEP_ALL or self.request.wants_order else 0):
             if not self.queries[item].nearest.is_sorted:
                 settle(&self.workspace, &self.queries[item].nearest)
         return 0
+
+    cdef inline int search_segment(self, Py_ssize_t number) except -1 nogil:
+        cdef const SegmentView* segment = self.lineup.views + number
+        cdef bint zeros_tie = self.searcher.metric.disjoint_distance > 0 and self.sparse.indptr == NULL
+        cdef Py_ssize_t item, count = 0
+        for item in range(self.size):
+            if zeros_tie and is_zero(self.queries[item].at.values, self.matrix.n_columns):
+                # It has no column in common with any row, and no filter could tell them apart.
+                offer_all_tied(&self.workspace, segment, self.queries + item)
+            else:
+                self.pointers[count] = self.queries + item
+                count += 1
+        return self.lineup.searches[number](&self.workspace, segment, self.pointers, count) if count else 0
 
     cdef int write_nearest(self, cnp.ndarray distance_array, cnp.ndarray row_array, bint by_number) except -1:
         """Write each query's line in turn, or where its number in the whole call says."""

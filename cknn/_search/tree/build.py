@@ -1,6 +1,5 @@
 """Build a KD-tree segment, sharing its subtrees among threads."""
 
-import math
 from itertools import accumulate
 
 import numpy as np
@@ -10,7 +9,8 @@ from cknn._search.storage.budget import leaves_room
 from cknn._search.storage.reading import points_of
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table
-from cknn._search.structure import Cost, Structure, Survey
+from cknn._search.structure import Structure, Survey
+from cknn._search.tree.cost import cost
 from cknn._search.tree.segment import CUT_BYTES, FAN_OUT, TreeSegment
 
 # Queries take much the same time from 32 to 128, and larger leaves build faster.
@@ -21,24 +21,16 @@ WIDEST_REPEATING = 12
 VALUES_PER_SUBTREE = 1 << 15
 # Under a map the tree holds each row and its point, so boxes must fit in the few bytes left.
 WIDEST_MAPPED = 16
+# Where the rows may take all the room, as 32-bit integers can, the points must fit there too.
+WIDEST_MAPPED_WITHOUT_ROOM = 4
 
 
 def _suits(survey: Survey) -> bool:
     metric, table = survey.metric, survey.table
     if metric.is_mapped:
-        return metric.point_width <= WIDEST_MAPPED and leaves_room(
-            table, survey.builder.lossless_types(survey.sample, np.float32)[0].itemsize
-        )
+        has_room = leaves_room(table, np.result_type(table.dtype, np.float32).itemsize)
+        return metric.point_width <= (WIDEST_MAPPED if has_room else WIDEST_MAPPED_WITHOUT_ROOM)
     return metric.norm is not None or metric.monotone
-
-
-def _cost(survey: Survey) -> Cost:
-    trial, cells = survey.trial, survey.n_rows * survey.width
-    if trial is None:
-        return Cost(0, min(80 * 1.4 ** min(survey.width, 16), 200 + cells / 8))
-    per_work = (0.2 + 0.15 * trial.lane_bytes) * (3 if survey.metric.norm == "powers" else 1)
-    build = cells * math.log2(survey.n_rows / LEAF_SIZE) * trial.lane_bytes / 16
-    return Cost(build, trial.tree_work * per_work + 20 * survey.k)
 
 
 def build_tree(builder: Builder, table: Table, sample: np.ndarray) -> TreeSegment:
@@ -124,5 +116,5 @@ def _divide(builder: Builder, tree: TreeSegment, numbers: np.ndarray) -> tuple[l
 
 
 TREE = Structure(
-    "kd_tree", _suits, _cost, lambda survey: build_tree(survey.builder, survey.table, survey.sample)
+    "kd_tree", _suits, cost, lambda survey: build_tree(survey.builder, survey.table, survey.sample)
 )

@@ -1,9 +1,12 @@
-"""Learn from a tree on a sample what the data is like.
+"""Predict the work of a query to a tree, from a few queries to a tree on a sample.
 
-The column count alone says little: a tree wins on 54 columns of which a few matter, and loses on 8
-that all do. So this counts the work of a few queries, and extends that to all the rows by the dimension
-that the neighbours' distances reveal.
+The column count alone says little: a tree wins on 54 columns of which a few matter, and loses on 8 that all
+do. A query that visits L ** e of the sample's L leaves is taken to keep that exponent as the tree grows, so
+one that visits them all still does. That is mostly right within a factor of two, and the segment's ledger
+catches the rest.
 """
+
+import math
 
 import numpy as np
 
@@ -15,46 +18,48 @@ from cknn._search.storage.table import sample_rows
 from cknn._search.structure import Survey, Trial
 from cknn._search.tree.build import build_tree
 
-PROBES = 12
-PROBED_NEIGHBOURS = 8
+PROBES = 15
+# The sample is this share of the rows, within limits. Wide rows take more to build on, and say no more.
+ROWS_PER_SAMPLED_ROW = 24
+FEWEST_SAMPLED, MOST_SAMPLED = 400, 16384
+MOST_SAMPLED_VALUES = 1 << 17
+# A leaf of this many rows is about as much work as a node, and a node has about this many children.
+TYPICAL_LEAF, TYPICAL_FAN_OUT = 48, 12
+# The few leaves that a query to a small tree visits understate how their number grows.
+LEAST_EXPONENT = 0.45
+# A row with this many copies in the sample is common, and says nothing about whether the others repeat.
+COPIES_OF_COMMON_ROW = 8
 
 
 def try_tree(survey: Survey) -> Trial:
-    metric, n_rows, width, k = survey.metric, survey.n_rows, survey.width, survey.k
-    n_sampled = min(max(n_rows // 24, 400), 16384, max((1 << 26) // width**2, 200))
-    sample = sample_rows(survey.table, n_sampled + PROBES)
-    queries, sample = sample[:PROBES], sample[PROBES:]
-    tree = build_tree(Builder(metric), sample, sample[:32])
-    searcher = Searcher((tree,))
-    growth = n_rows / len(sample)
-    sample_k = max(round(k / growth), 1)
+    n_sampled = min(survey.n_rows // ROWS_PER_SAMPLED_ROW, MOST_SAMPLED, MOST_SAMPLED_VALUES // survey.width)
+    probes, sample = np.split(sample_rows(survey.table, max(n_sampled, FEWEST_SAMPLED) + PROBES), [PROBES])
+    tree = build_tree(Builder(survey.metric), sample, sample[:32])
+    searcher, growth = Searcher((tree,)), survey.n_rows / len(sample)
+    k = max(round(survey.k / growth), 1)
+    work, distances = _search(searcher, probes, k)
+    # A probe with enough copies only walks down to their leaf, which in the whole tree they fill.
+    has_copies, n_copies = distances[:, -1] == 0, 0.0
+    if has_copies.any():
+        counts = np.count_nonzero(_search(searcher, probes, COPIES_OF_COMMON_ROW)[1] == 0, axis=1)
+        n_copies = growth * float(np.sort(counts)[PROBES // 2])
+        # Where most probes have a few copies, those that have none in the sample were only unlucky.
+        rows_repeat = 2 * np.count_nonzero(has_copies & (counts < COPIES_OF_COMMON_ROW)) > PROBES
+        work = 0 if rows_repeat or has_copies.all() else _search(searcher, probes[~has_copies], k)[0]
+    step_work = 4 * (survey.metric.point_width + 8)  # as the walk counts a node
+    leaves = work / PROBES / step_work - _height(len(sample))
+    if leaves > 0:
+        exponent = math.log(leaves, len(sample) / TYPICAL_LEAF)
+        leaves *= growth ** min(max(exponent, LEAST_EXPONENT), 1)
+    return Trial((max(leaves, 1) + _height(survey.n_rows)) * step_work, n_copies, tree.columns.itemsize)
+
+
+def _height(n_rows: int) -> int:
+    return math.ceil(math.log(n_rows / TYPICAL_LEAF, TYPICAL_FAN_OUT))
+
+
+def _search(searcher: Searcher, probes: np.ndarray, k: int) -> tuple[int, np.ndarray]:
+    """The work, and the probes' distances."""
     found: list[NeighbourLists] = []
-    searcher.search_chunk(queries, Request(max(sample_k, PROBED_NEIGHBOURS)), found.append)
-    distances = np.where(found[0].distances > 0, metric.radii_of(found[0].distances), 0)
-
-    # A query that is a copy of enough rows only walks down to their leaf. The others must search.
-    searching = _searching_probes(distances, sample_k)
-    dimension = _dimension(distances[searching], width)
-    work = (1 - searching.mean()) * (12 * width + 300)
-    if searching.any():
-        scale = growth ** min(dimension / 18, 1) * (k / sample_k) ** (0.4 * max(1 - dimension / 18, 0))
-        work += scale * searcher.search_chunk(queries[searching], Request(sample_k), found.append) / PROBES
-    shrinkage = (k / sample_k / growth) ** (1 / dimension)
-    return Trial(
-        work, dimension, distances[:, sample_k - 1] * shrinkage, distances, growth, tree.columns.itemsize
-    )
-
-
-def _searching_probes(distances: np.ndarray, k: int) -> np.ndarray:
-    """Which probes would not find their k neighbours among copies of themselves, in the whole table."""
-    searching = distances[:, k - 1] > 0
-    have_a_few = ~searching & (distances[:, -1] > 0)
-    # Where most rows have a few copies in the sample, those that have none there were only unlucky.
-    return searching & (2 * have_a_few.sum() <= len(distances))
-
-
-@np.errstate(all="ignore")
-def _dimension(distances: np.ndarray, width: int) -> float:
-    """In D dimensions the j-th distance grows as j^(1/D): the maximum-likelihood estimate of D."""
-    gaps = np.fmin(np.log(distances[:, -1:] / distances[:, :-1]), 3)
-    return min(1 / max(float(gaps.mean()), 0.01), width) if gaps.size else 1
+    work = searcher.search_chunk(probes, Request(k), found.append)
+    return work, found[0].distances

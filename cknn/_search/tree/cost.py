@@ -1,0 +1,23 @@
+"""What the tree costs, in nanoseconds. `python -m benchmarks.costs` measures the constants."""
+
+import math
+
+from cknn._search.structure import Cost, Survey
+
+BUILD_PER_BYTE_AND_LEVEL = 0.125
+PER_WORK_AND_LANE_BYTE = 0.35
+POWERS_FACTOR = 2.2
+# With no trial, for sharing out queries: a walk in one column, and its growth with each further one.
+NARROWEST_QUERY, GROWTH_PER_COLUMN, WIDEST_GROWTH = 80, 1.4, 16
+LEAF_LEVELS = 6  # the levels of splits that leaves save
+
+
+def cost(survey: Survey) -> Cost:
+    trial = survey.trial
+    if trial is None:
+        return Cost(0, NARROWEST_QUERY * GROWTH_PER_COLUMN ** min(survey.width, WIDEST_GROWTH))
+    n_bytes = survey.n_rows * survey.width * trial.lane_bytes
+    per_work = PER_WORK_AND_LANE_BYTE * trial.lane_bytes
+    per_work *= POWERS_FACTOR if survey.metric.norm == "powers" else 1
+    build = BUILD_PER_BYTE_AND_LEVEL * n_bytes * (math.log2(survey.n_rows) - LEAF_LEVELS)
+    return Cost(build, trial.tree_work * per_work, per_work)
