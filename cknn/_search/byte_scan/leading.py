@@ -37,7 +37,7 @@ QUERIES_PER_CALL = 4
 # The panels are packed in the course of this many times fewer queries than it took to pay for them.
 PACE = 4
 # Measured: the time to project one value on one axis, in the units of work that a search counts.
-WORK_PER_PRODUCT = 0.12
+WORK_PER_PRODUCT = 0.17
 
 
 class Prospect(NamedTuple):

@@ -2,6 +2,7 @@
 """Copy a user's rows into the index, checking them on the way: the short cuts for common types."""
 
 from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport ceil
 from libc.stdint cimport uint8_t
 
 from cknn._search.distance.distance cimport Distance
@@ -30,16 +31,19 @@ cdef inline bint copy_values(
     cdef Py_ssize_t item
     cdef given value
     cdef stored copied
-    cdef int faults = 0
+    cdef given least_byte = <given>ceil(max(distance.lowest_value, 0))
+    cdef int whole, faults = 0
     for item in range(count):
         value = (<const given*>(<const char*>source + item * step))[0]
         if stored is uint8_t and given is not uint8_t:
-            copied = <int>min(max(<given>0, value), <given>255)
+            # Clamped to what is allowed, so one comparison finds every fault.
+            whole = <int>min(max(least_byte, value), <given>255)
+            target[item] = whole
+            faults |= <given>(whole & 255) != value  # Without the mask, GCC does not vectorise this.
         else:
-            copied = <stored>value
-        target[item] = copied
-        faults |= (value < lowest) | (value > highest)
-        faults |= (<given>copied != value) & (refuses_nan | (<given>copied >= lowest))  # NaN may stay NaN
+            copied = target[item] = <stored>value
+            faults |= (value < lowest) | (value > highest)
+            faults |= (<given>copied != value) & (refuses_nan | (<given>copied >= lowest))  # NaN may stay NaN
     return faults == 0
 
 
