@@ -6,18 +6,25 @@ import time
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
-from cknn import KNeighborsClassifier  # noqa: E402
+from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors  # noqa: E402
 from cknn.distances import vectorized  # noqa: E402
-from cknn.distributed import DaskKNeighborsClassifier, confusion  # noqa: E402
+from cknn.distributed import (  # noqa: E402
+    DaskKNeighborsClassifier,
+    DaskKNeighborsRegressor,
+    DaskNearestNeighbors,
+    confusion,
+)
 from cknn.distributed._evaluation import without_losing_workers  # noqa: E402
-from cknn.distributed._shards import Shard  # noqa: E402
+from cknn.distributed._worker import shards  # noqa: E402
+from cknn.distributed._worker.shards import Shard  # noqa: E402
 from cknn.metrics import ConfusionMatrix  # noqa: E402
 
 # Empty partitions, partitions smaller than k, and more partitions than one task merges.
@@ -29,6 +36,8 @@ Y = np.concatenate([RNG.choice(["m", "z"], 100), RNG.choice(["a", "m", "long"], 
 SAMPLE_WEIGHT = RNG.random(300) * (RNG.random(300) > 0.2)
 SAMPLE_WEIGHT[90:92] = 0
 QUERIES = np.vstack([X[:20], RNG.integers(0, 6, (20, 2)) / 2])
+TARGETS = RNG.normal(size=(300, 2))
+BY_PLACE = np.lexsort(X.T)
 
 
 def spread(array, chunks=CHUNKS):
@@ -71,6 +80,8 @@ def assert_equal_to_one_fit(settings, sample_weight):
         {"class_weight": {"a": 0, "m": 0.3}, "weights": lambda distances: np.exp(-distances)},
         {"include_ties": True, "class_weight": "balanced", "weights": "distance"},
         {"include_ties": True, "n_neighbors": 2, "tie_break": "nearest", "metric": "hamming"},
+        {"metric": "inner_product", "include_ties": True},
+        {"metric": "gower"},
         {"metric": vectorized(lambda Q, X: abs(Q[:, None] - X).max(axis=2))},
     ],
     ids=lambda settings: "-".join(settings),
@@ -126,7 +137,9 @@ def test_training_rows_leave_themselves_out(no_cluster):
     assert_array_equal(model.predict_proba(None).compute(), expected.predict_proba(None))
 
 
-def test_many_queries_are_answered_in_blocks(no_cluster):
+def test_many_queries_are_answered_in_blocks(no_cluster, monkeypatch):
+    monkeypatch.setattr("cknn.distributed._blocks._MOST_QUERIES_A_BLOCK", 3000)
+    monkeypatch.setattr("cknn.distributed._blocks._BYTES_A_GRAPH", 300_000)
     queries = RNG.random((20_000, 2))
     model = DaskKNeighborsClassifier(verbose=True).fit(spread(X, 150), Y)
     assert_array_equal(model.kneighbors(queries), KNeighborsClassifier().fit(X, Y).kneighbors(queries))
@@ -134,8 +147,8 @@ def test_many_queries_are_answered_in_blocks(no_cluster):
 
 @pytest.mark.parametrize("include_ties", [False, True])
 def test_a_weights_function_sees_all_the_queries_at_once(no_cluster, monkeypatch, include_ties):
-    monkeypatch.setattr("cknn.distributed.classifier._MOST_QUERIES_A_BLOCK", 16)
-    monkeypatch.setattr("cknn.distributed.classifier._BLOCKS_A_GRAPH", 2)
+    monkeypatch.setattr("cknn.distributed._blocks._MOST_QUERIES_A_BLOCK", 16)
+    monkeypatch.setattr("cknn.distributed._blocks._BYTES_A_GRAPH", 1000)
     settings = {"weights": lambda d: np.exp(-((d / (0.01 + d.mean())) ** 2)), "include_ties": include_ties}
     expected = KNeighborsClassifier(**settings).fit(X, Y)
     model = DaskKNeighborsClassifier(**settings).fit(spread(X, 150), Y)
@@ -172,7 +185,8 @@ def test_training_rows_never_reach_the_client(client):
 def test_shards_of_an_overloaded_worker_are_shared_out(client):
     rows = client.persist(spread(X, 75).map_blocks(np.copy), workers=min(client.nthreads()))
     model = DaskKNeighborsClassifier().fit(rows, Y)
-    assert sorted(worker for (worker,) in model._model.training.homes) == sorted([*client.nthreads()] * 2)
+    shares = {worker: len(numbers) for (worker,), numbers in model._model.training.batches}
+    assert shares == dict.fromkeys(client.nthreads(), 2)
     assert_array_equal(model.kneighbors(QUERIES), KNeighborsClassifier().fit(X, Y).kneighbors(QUERIES))
 
 
@@ -198,6 +212,7 @@ def test_bad_input_is_refused_and_the_model_is_kept(no_cluster):
         (lambda: model.fit(spread(X), Y, 0 * SAMPLE_WEIGHT), "weight zero"),
         (lambda: model.fit(spread(X)[:0], Y[:0]), "empty"),
         (lambda: model.fit(spread(X)[:, 0], Y), "2D"),
+        (lambda: model.fit(spread(X), spread(X)), "one label a row"),
         (lambda: model.fit(X, Y), "must be a Dask array"),
         (lambda: clone(model).set_params(p=-1).fit(spread(X), Y), "p must be"),
         (lambda: model.predict(with_nan), "row 91, column 1"),
@@ -220,6 +235,133 @@ def test_confusion_equals_one_count_however_the_labels_are_partitioned(client, w
         confusion(spread(Y), spread(Y[1:], 128))
 
 
+@pytest.mark.parametrize("order", [slice(None), BY_PLACE], ids=["mixed", "by place"])
+@pytest.mark.parametrize(
+    ("settings", "targets", "weights"),
+    [
+        ({}, TARGETS[:, 0], None),
+        ({"weights": "distance", "n_neighbors": 40}, TARGETS[:, :1], SAMPLE_WEIGHT),
+        ({"include_ties": True}, TARGETS, SAMPLE_WEIGHT),
+        ({"weights": lambda d: 1 / (d + d.mean()), "include_ties": True}, TARGETS * 1e170, None),
+    ],
+)
+def test_a_regressor_equals_one_fit(no_cluster, settings, targets, weights, order):
+    rows = X[order]
+    expected = KNeighborsRegressor(**settings).fit(rows, targets, weights)
+    model = DaskKNeighborsRegressor(**settings).fit(spread(rows), spread(targets, 128), weights)
+    assert_array_equal(model.predict(QUERIES), expected.predict(QUERIES), strict=True)
+    assert_array_equal(dask.compute(*model.predict(None, return_std=True)), expected.predict(None, True))
+    found = model.score(spread(rows, (90, 2, 208)), spread(targets, 77), SAMPLE_WEIGHT)
+    assert_allclose(found, expected.score(rows, targets, SAMPLE_WEIGHT), rtol=1e-12)
+
+
+def test_a_constant_target_scores_one_if_it_is_met_and_otherwise_zero(no_cluster):
+    model = DaskKNeighborsRegressor(1).fit(spread(X), np.full(300, 0.1))
+    assert [model.score(spread(X), np.full(300, value)) for value in (0.1, 0.3)] == [1, 0]
+
+
+@pytest.mark.parametrize("order", [slice(None), BY_PLACE], ids=["mixed", "by place"])
+def test_a_radius_query_equals_one_fit(client, order):
+    expected, model = NearestNeighbors().fit(X[order]), DaskNearestNeighbors().fit(spread(X[order]))
+    radii = np.linspace(0, 2, len(QUERIES))
+    for given, queries, radius in [
+        (QUERIES, QUERIES, None),
+        (spread(QUERIES, (15, 0, 25)), QUERIES, radii),
+        (None, None, 0.3),
+    ]:
+        found = dask.compute(*model.radius_neighbors(given, radius))
+        for own, wanted in zip(found, expected.radius_neighbors(queries, radius), strict=True):
+            np.testing.assert_equal(list(own), list(wanted))
+    assert model.radius_neighbors([[50, 50]], return_distance=False)[0].tolist() == []
+
+
+@pytest.fixture
+def searched(monkeypatch):
+    """The number of queries in each search of a shard."""
+    sizes, search = [], shards.nearest_matrices
+    monkeypatch.setattr(
+        shards, "nearest_matrices", lambda *given: sizes.append(len(given[1])) or search(*given)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "haversine"])
+def test_rows_partitioned_by_place_cost_about_one_search_a_query(no_cluster, searched, metric):
+    rng = np.random.default_rng(0)
+    rows = np.vstack([(rng.random((1000, 2)) + cell) / 4 for cell in np.ndindex(4, 4)])
+    queries = rng.random((2000, 2))
+    model = DaskNearestNeighbors(metric=metric).fit(spread(rows, 1000))
+    searched.clear()
+    assert_array_equal(
+        model.kneighbors(queries), NearestNeighbors(metric=metric).fit(rows).kneighbors(queries)
+    )
+    assert 2000 < sum(searched) < 3500
+
+
+@pytest.mark.parametrize("unit", [1, 0.1, 1e-170, 1e-320, 1e160, 1e307])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"p": 0.5},
+        {"metric": "sqeuclidean"},
+        {"metric": "seuclidean", "metric_params": {"V": [0.01, 3, 100]}},
+        {"p": 3, "metric_params": {"w": [1e-3, 0, 7]}},
+        {"metric": "chebyshev", "metric_params": {"w": [0.1, 0, 9]}},
+        {"metric": "manhattan", "metric_params": {"w": [1e-90, 1e200, 1]}},
+    ],
+    ids=str,
+)
+def test_skipping_keeps_rows_that_tie_at_the_edge_of_a_box(no_cluster, monkeypatch, settings, unit):
+    monkeypatch.setattr("cknn.distributed._worker.boxes._LEAST_SKIPPED", 0)
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-6, 7, (300, 3))
+    rows, queries = rows[(-rows[:, 0]).argsort()] * unit, rng.integers(-16, 17, (200, 3)) / 2 * unit
+    model = DaskNearestNeighbors(**settings).fit(spread(rows))
+    assert model._model.training.boxes is not None
+    assert_array_equal(model.kneighbors(queries), NearestNeighbors(**settings).fit(rows).kneighbors(queries))
+
+
+def test_skipping_reaches_over_the_date_line_and_the_poles(no_cluster):
+    places = np.radians([(north, east) for east in range(-180, 181, 5) for north in range(-90, 91, 5)])
+    model = DaskNearestNeighbors(metric="haversine").fit(spread(places, 200))
+    assert model._model.training.boxes is not None
+    assert_array_equal(
+        dask.compute(*model.kneighbors()), NearestNeighbors(metric="haversine").fit(places).kneighbors()
+    )
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_query_is_named_though_shards_are_skipped(no_cluster, bad):
+    model, queries = DaskNearestNeighbors().fit(spread(X[BY_PLACE], 30)), QUERIES.copy()
+    queries[33, 1] = bad
+    for query in (model.kneighbors, model.radius_neighbors):
+        with pytest.raises(ValueError, match="row 33, column 1"):
+            query(queries)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"metric": "cosine"}, {"p": 1, "include_ties": True, "weights": lambda d: 1 / (1 + d)}],
+    ids=["cosine", "ties"],
+)
+def test_sparse_partitions_equal_one_dense_fit(client, settings):
+    rows = np.random.default_rng(0).poisson(0.02, (300, 200)).astype(float)
+    rows[100:200] += 1  # This partition is indexed as a dense one.
+    lazy = da.from_array(rows, ((100, 0, 100, 100), 200)).map_blocks(sparse.csr_array)
+    expected = KNeighborsClassifier(**settings).fit(rows, Y)
+    model = DaskKNeighborsClassifier(**settings).fit(lazy, Y)
+    for given, queries in [(lazy, rows), (sparse.coo_matrix(rows), rows), (rows, rows), (None, None)]:
+        assert_array_equal(np.asarray(model.predict_proba(given)), expected.predict_proba(queries))
+    shard = Shard(sparse.csr_array(rows[:100]), NearestNeighbors().get_params())
+    assert_array_equal(pickle.loads(pickle.dumps(shard)).index.rows().toarray(), rows[:100])
+
+
+def test_sparse_queries_skip_dense_shards(no_cluster):
+    model = DaskNearestNeighbors().fit(spread(X[BY_PLACE], 30))
+    assert_array_equal(model.kneighbors(sparse.csr_array(QUERIES)), model.kneighbors(QUERIES))
+
+
 def kill(client, victim):
     pytest.importorskip("psutil").Process(client.run(os.getpid)[victim]).kill()
     # A query sent before the scheduler notices is answered too, but only after Dask's connection timeout.
@@ -237,6 +379,15 @@ def test_a_killed_workers_shards_are_rebuilt(client):
     kill(client, victim)
     expected = KNeighborsClassifier(include_ties=True).fit(X, Y)
     assert_array_equal(model.predict_proba(QUERIES), expected.predict_proba(QUERIES))
+
+
+def test_shards_that_are_skipped_outlive_a_worker_too(client):
+    rows, targets = X[BY_PLACE], TARGETS[BY_PLACE]
+    model = DaskKNeighborsRegressor(include_ties=True).fit(spread(rows, 30), spread(targets, 30))
+    assert model._model.training.boxes is not None
+    kill(client, model._model.training.batches[0][0][0])
+    expected = KNeighborsRegressor(include_ties=True).fit(rows, targets)
+    assert_array_equal(model.predict(QUERIES), expected.predict(QUERIES))
 
 
 def _in_random_order(rows):

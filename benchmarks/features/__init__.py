@@ -1,6 +1,16 @@
 """The features beyond a plain search. Each case takes a seed, checks its answers and yields results."""
 
-from benchmarks.features import distances, estimators, frames, growth, latency, searches, sparse, votes
+from benchmarks.features import (
+    cluster,
+    distances,
+    estimators,
+    frames,
+    growth,
+    latency,
+    searches,
+    sparse,
+    votes,
+)
 
 # Each case, the modules that it needs, and whether it belongs to a quick run.
 CASES = [
@@ -27,5 +37,7 @@ CASES = [
     (latency.one_row, ["sklearn", "pykdtree", "pandas", "polars"], True),
     (frames.frames, ["pandas", "polars", "pyarrow"], False),
     (growth.partial_fit, [], True),
-    (growth.dask, ["distributed", "psutil"], False),
+    (cluster.dask_scan, ["distributed", "psutil"], False),
+    (cluster.dask_by_place, ["distributed"], False),
+    (cluster.dask_own_rows, ["distributed"], False),
 ]

@@ -7,7 +7,7 @@ several collections share is computed once for all of them, and what is computed
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -93,11 +93,17 @@ def without_losing_workers(evaluate: Callable[[], Result]) -> Result:
     )
 
 
-def checksum(arrays: Iterable[np.ndarray]) -> bytes:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.digest()
+class Checksum:
+    def __init__(self, *arrays: np.ndarray) -> None:
+        self._digest = hashlib.sha256()
+        self.add(*arrays)
+
+    def add(self, *arrays: np.ndarray) -> None:
+        for array in arrays:
+            self._digest.update(np.ascontiguousarray(array).data)
+
+    def value(self) -> bytes:
+        return self._digest.digest()
 
 
 def check_unchanged(name: str, found: bytes | None, expected: bytes) -> None:

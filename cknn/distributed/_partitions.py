@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ import dask
 import dask.array as da
 from dask.delayed import Delayed, delayed
 
+from cknn._inputs.sparse import is_sparse
 from cknn.distributed._evaluation import shareable
 
 # The most results that one task combines, which bounds its memory.
@@ -55,7 +57,7 @@ def split(collection: Any, name: str) -> list[Delayed]:
 def known_lengths(collection: Any) -> list[int] | None:
     """The partitions' lengths, if they can be had without computing anything."""
     if not dask.is_dask_collection(collection):
-        return [len(collection)]
+        return [collection.shape[0] if is_sparse(collection) else len(collection)]
     if isinstance(collection, da.Array) and not math.isnan(collection.shape[0]):
         return list(collection.chunks[0])
     return None
@@ -101,13 +103,15 @@ def cut(parts: Sequence[Delayed], lengths: Sequence[int], bounds: Sequence[int])
     ]
 
 
-def reduce_in_groups(combine: Callable[[list], Any], items: Sequence[Delayed]) -> Delayed:
-    """One result from many, combined in their order, a few at a time."""
-    while len(items) > 1:
-        items = [
-            delayed(combine)(list(items[first : first + FAN_IN])) for first in range(0, len(items), FAN_IN)
-        ]
-    return items[0]
+def reduce_in_groups(combine: Callable[[Sequence], Any], items: Sequence[Delayed]) -> Delayed:
+    """One result from one or more, combined in their order, a few at a time."""
+    task = delayed(partial(_combine, combine))
+    items = [task(*items[first : first + FAN_IN]) for first in range(0, len(items), FAN_IN)]
+    return items[0] if len(items) == 1 else reduce_in_groups(combine, items)
+
+
+def _combine(combine: Callable[[Sequence], Any], *items: Any) -> Any:
+    return combine(items)
 
 
 def _rows(part: Any, start: int, stop: int) -> Any:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
 from dask.delayed import Delayed, delayed
 from distributed import futures_of, wait
 
-from cknn.distributed._shards import Shard
+from cknn._machine import usable_cores
+from cknn.distributed._worker.shards import Shard
 
 # A move rebuilds the index, so it must bring the load below this share of what it was.
 WORTH_MOVING = 0.9
+MOST_BYTES_A_BATCH = 128 << 20
+
+Batch = tuple[list[str], list[int]]  # a worker, or none without a cluster; and the numbers of some shards
 
 
 def spread_evenly(shards: list[Delayed], lengths: list[int]) -> tuple[list[Delayed], list[list[str]]]:
@@ -37,6 +42,25 @@ def spread_evenly(shards: list[Delayed], lengths: list[int]) -> tuple[list[Delay
             shards[number] = client.persist(moved, workers=[idlest], allow_other_workers=True)
     wait(shards)
     return shards, homes
+
+
+def in_batches(shards: list[Delayed], homes: list[list[str]], sizes: list[int]) -> list[Batch]:
+    """Shards that one task searches in turn. A task costs as much as thousands of searches of a tree.
+
+    Each worker has a batch for each thread, or more if one would hold too much in memory at once.
+    """
+    futures = futures_of(shards)
+    threads = futures[0].client.nthreads() if futures else {}
+    batches: list[Batch] = []
+    for home in map(list, dict.fromkeys(map(tuple, homes))):
+        numbers = [number for number, own in enumerate(homes) if own == home]
+        n_threads = threads.get(home[0], 1) if home else usable_cores()
+        n_rounds = math.ceil(sum(sizes[number] for number in numbers) / (n_threads * MOST_BYTES_A_BATCH))
+        members: list[list[int]] = [[] for _ in range(min(n_threads * n_rounds, len(numbers)))]
+        for number in numbers:
+            min(members, key=lambda held: sum(sizes[each] for each in held)).append(number)
+        batches += [(home, held) for held in members]
+    return batches
 
 
 def _arrive(shard: Shard) -> Shard:

@@ -1,23 +1,37 @@
-"""The graph that takes one block of queries to every shard, and the vote at its end."""
+"""The graph that takes one block of queries to the shards, and merges what they find.
+
+Where boxes tell the shards apart, there are two rounds. Each query first visits its home shard. The k-th
+distance found there rules out most of the others, and the second round visits the rest.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
-from distributed import get_worker, worker_client
 
+from cknn._float_mode import StandardFloats
 from cknn._search.query.lists import NeighbourLists
-from cknn._vote.vote import Output, Vote
-from cknn._vote.voters import Voters
 from cknn.distributed._partitions import reduce_in_groups
-from cknn.distributed._shards import Page, Queries, aligned, merge, search
 from cknn.distributed._training import Training
+from cknn.distributed._worker.boxes import Boxes
+from cknn.distributed._worker.pages import DISTANCE, Found, merged
+from cknn.distributed._worker.shards import (
+    Pairs,
+    Queries,
+    Stop,
+    Visit,
+    joined_pairs,
+    search_nearest,
+    search_within,
+)
+
+_Round = list[Visit]  # for each shard
 
 
 class Block(NamedTuple):
@@ -26,99 +40,112 @@ class Block(NamedTuple):
     note: str  # added to an error, to place it
 
 
-def nearest(training: Training, queries: Delayed, k: int, note: str = "") -> Delayed:
-    """The page of each query's k nearest rows among all the shards. `note` is added to an error."""
-    pages = []
-    for shard, columns, home in zip(training.shards, training.columns, training.homes, strict=True):
+def nearest(training: Training, queries: Delayed, k: int, for_vote: bool, note: str = "") -> Delayed:
+    """What is `Found` of each query's k nearest rows, in one piece. `note` is added to an error."""
+    search = partial(search_nearest, k=k, for_vote=for_vote, note=note)
+    boxes = training.boxes
+    if boxes is None:
+        return reduce_in_groups(merged, _visits(training, search, queries, None))
+    first_round = delayed(partial(_go_home, boxes))(queries)
+    at_home: list = _visits(training, partial(_search_at_home, boxes, search), queries, first_round)
+    second_round = reduce_in_groups(_joined_rounds, [each[1] for each in at_home])
+    further = _visits(training, search, queries, second_round)
+    return reduce_in_groups(merged, [*(each[0] for each in at_home), *further])
+
+
+def tied(training: Training, queries: Delayed, k: int) -> Delayed:
+    """As `nearest` for a vote, where the queries have radii."""
+    search = partial(search_nearest, k=k, for_vote=True, note="")
+    return reduce_in_groups(merged, _visits(training, search, queries, _within_radii(training, queries)))
+
+
+def within(training: Training, block: Block, radius: np.ndarray, with_distances: bool) -> Delayed:
+    """Object arrays of the distances and the rows within the radius, or within each query's own."""
+    queries = delayed(_with_radius)(block.queries, radius)
+    search = partial(search_within, note=block.note)
+    pairs = reduce_in_groups(
+        joined_pairs, _visits(training, search, queries, _within_radii(training, queries))
+    )
+    return delayed(_by_query)(pairs, delayed(len)(queries), with_distances)
+
+
+def _visits(
+    training: Training, search: Callable, queries: Delayed, this_round: Delayed | None
+) -> list[Delayed]:
+    visits = []
+    for home, numbers in training.batches:
+        held = (each[number] for number in numbers for each in (training.shards, training.columns))
         # Dask does not know what rebuilding a copied index costs. Others may stand in for a lost worker.
         with dask.annotate(workers=home, allow_other_workers=True):
-            pages.append(delayed(search)(shard, columns, queries, k, note))
-    return reduce_in_groups(merge, pages)
+            visits.append(delayed(partial(_visit, search, numbers))(queries, this_round, *held))
+    return visits
 
 
-def predicted(
-    training: Training, blocks: Sequence[Block], k: int, output: Output, **rules: Any
-) -> list[Delayed]:
-    """The votes of each block of queries. `rules` are the estimator's weights, tie_break and include_ties."""
-    new_vote = partial(_new_vote, training.classes, training.class_weights, output, k, rules)
-    pages = [nearest(training, block.queries, new_vote(0).depth, block.note) for block in blocks]
-    queries = [block.queries for block in blocks]
-    vote = partial(_vote, training, new_vote, rules["include_ties"])
-    if not callable(rules["weights"]):
-        return list(map(vote, pages, queries))
-    # A weights function sees all the queries' distances in one call, as it does on one machine.
-    votes = vote(delayed(_join_pages)(pages), delayed(_join_queries)(queries))
-    parts = delayed(_split_like)(votes, pages)
-    return [parts[number] for number in range(len(blocks))]
+def _visit(
+    search: Callable, numbers: list[int], queries: Queries, this_round: _Round | None, *held: Any
+) -> Any:
+    """`held` has each shard and then its columns. Dask takes milliseconds over an argument that is a list."""
+    everyone = Visit(np.arange(len(queries)))
+    visits = [everyone if this_round is None else this_round[number] for number in numbers]
+    with StandardFloats():
+        return search(list(map(Stop, numbers, held[::2], held[1::2], visits)), queries)
 
 
-def _join_pages(pages: list[Page]) -> tuple:
-    return tuple(map(_join, zip(*pages, strict=True)))
+def _go_home(boxes: Boxes, queries: Queries) -> _Round:
+    with StandardFloats():
+        homes = boxes.homes(boxes.points(queries.table))
+    return [Visit(np.flatnonzero(homes == shard)) for shard in range(len(boxes))]
 
 
-def _join_queries(blocks: list[Queries]) -> Queries:
-    return Queries(_join([block.table for block in blocks]), _join([block.skip for block in blocks]))
+def _search_at_home(
+    boxes: Boxes, search: Callable, stops: list[Stop], queries: Queries
+) -> tuple[Found, _Round]:
+    """What these shards' own queries find, and where they must go next."""
+    found = [piece for stop in stops for piece in search([stop], queries)]
+    lines = np.concatenate([own for own, _ in found])
+    limits = np.concatenate([page[:, -1, DISTANCE] for _, page in found])
+    homes = np.repeat([stop.number for stop in stops], [len(own) for own, _ in found])
+    reached = boxes.reached(boxes.points(queries.taken(lines).table), limits, homes)
+    return found, [Visit(lines[places], limits[places]) for places in reached]
 
 
-def _join(arrays: Sequence) -> Any:
-    if arrays[0] is None:
-        return None
-    return np.concatenate([array for array in arrays if len(array)] or arrays)
+def _joined_rounds(rounds: Sequence[_Round]) -> _Round:
+    joined = []
+    for visits in zip(*rounds, strict=True):
+        lines, limits = map(np.concatenate, zip(*visits, strict=True))
+        order = lines.argsort(kind="stable")
+        joined.append(Visit(lines[order], limits[order]))
+    return joined
 
 
-def _split_like(votes: np.ndarray, pages: list[Page]) -> list[np.ndarray]:
-    return np.split(votes, np.cumsum([len(page[0]) for page in pages[:-1]], dtype=np.intp))
+def _within_radii(training: Training, queries: Delayed) -> Delayed | None:
+    return None if training.boxes is None else delayed(partial(_go_within, training.boxes))(queries)
 
 
-def _vote(
-    training: Training, new_vote: Callable[[int], Vote], include_ties: bool, page: Delayed, queries: Delayed
-) -> Delayed:
-    if not include_ties:
-        return delayed(_count)(new_vote, page)
-    # Inside a partial the shards are hidden from Dask, which would otherwise bring them all to this task.
-    return delayed(_count)(new_vote, page, partial(_next_ties, training), queries)
+def _go_within(boxes: Boxes, queries: Queries) -> _Round:
+    """Each query visits its home even if that is too far, so that a bad value is always refused."""
+    assert queries.radius is not None
+    with StandardFloats():
+        points = boxes.points(queries.table)
+        homes = boxes.homes(points)
+        reached = boxes.reached(points, queries.radius, homes)
+    return [
+        Visit(np.sort(np.append(lines, np.flatnonzero(homes == shard))))
+        for shard, lines in enumerate(reached)
+    ]
 
 
-def _new_vote(
-    classes: np.ndarray, class_weights: np.ndarray | None, output: Output, k: int, rules: dict, n_queries: int
-) -> Vote:
-    voters = Voters(classes=classes, class_weights=aligned(class_weights))
-    return Vote(voters, output, n_queries, k, **rules)
+def _with_radius(queries: Queries, radius: np.ndarray) -> Queries:
+    return replace(queries, radius=np.full(len(queries), radius))
 
 
-def _count(
-    new_vote: Callable[[int], Vote],
-    page: Page,
-    next_ties: Callable | None = None,
-    queries: Queries | None = None,
-) -> np.ndarray:
-    vote = new_vote(len(page[0]))
-    if len(page[0]):
-        vote.count(_as_lists(page, next_ties and SimpleNamespace(further_ties=partial(next_ties, queries))))
-    return vote.result()
-
-
-def _as_lists(page: Page, source: Any = None) -> NeighbourLists:
-    distances, rows, codes, weights = map(aligned, page)
-    return NeighbourLists(
-        distances,
-        rows,
-        source=source,
-        voters=Voters(classes=np.empty(0), codes=codes, sample_weights=weights),
-    )
-
-
-def _next_ties(
-    training: Training, queries: Queries, lines: np.ndarray, radius: np.ndarray, after_row: np.ndarray, k: int
-) -> NeighbourLists:
-    """Fetch more tied rows from within a vote: how many there are is unknown when the graph is built."""
-    tied = Queries(
-        queries.table[lines], None if queries.skip is None else queries.skip[lines], radius, after_row
-    )
-    page = nearest(training, delayed(tied, traverse=False), k)
-    try:
-        get_worker()
-    except ValueError:  # One of Dask's local schedulers is running this task.
-        return _as_lists(page.compute(scheduler="synchronous"))
-    with worker_client() as client:
-        return _as_lists(client.compute(page).result())
+def _by_query(pairs: Pairs, n_queries: int, with_distances: bool) -> tuple:
+    lines, distances, rows = pairs
+    with StandardFloats():
+        order = np.lexsort((rows, distances, lines))
+    offsets = np.concatenate(([0], np.bincount(lines, minlength=n_queries).cumsum()), dtype=np.intp)
+    lists = NeighbourLists(distances[order], rows[order], offsets)
+    found = np.empty(n_queries, object), np.empty(n_queries, object)
+    lists.split_into(found[0], lists.distances)
+    lists.split_into(found[1], lists.rows)
+    return found if with_distances else found[1:]

@@ -11,7 +11,7 @@ from cknn.exceptions import warn
 
 def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None) -> float:
     """As in scikit-learn, a constant target scores 1 if it is predicted exactly and otherwise 0."""
-    errors = _errors(y_true, y_pred)
+    errors = errors_of(y_true, y_pred)
     _check_some_weight(weights)
     if len(errors) < 2:
         warn("R^2 score is not well-defined with less than two samples.")
@@ -28,20 +28,24 @@ def r2_score(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None 
 def neg_mean_squared_error(
     y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None
 ) -> float:
-    return -float(_means(np.square(_errors(y_true, y_pred)), weights).mean())
+    return -float(_means(np.square(errors_of(y_true, y_pred)), weights).mean())
 
 
 def neg_root_mean_squared_error(
     y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None
 ) -> float:
-    errors, exponents = _near_one(_errors(y_true, y_pred))
-    return -float(np.ldexp(np.sqrt(_means(np.square(errors), weights)), exponents).mean())
+    return -float(root_mean_squares(errors_of(y_true, y_pred), weights).mean())
 
 
 def neg_mean_absolute_error(
     y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None = None
 ) -> float:
-    return -float(_means(np.abs(_errors(y_true, y_pred)), weights).mean())
+    return -float(_means(np.abs(errors_of(y_true, y_pred)), weights).mean())
+
+
+def root_mean_squares(columns: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    scaled, exponents = _near_one(columns)
+    return np.ldexp(np.sqrt(_means(np.square(scaled), weights)), exponents)
 
 
 def _means(columns: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -60,7 +64,7 @@ def _near_one(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.ldexp(columns, -exponents), exponents
 
 
-def _errors(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
+def errors_of(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
     """With a column for each target."""
     if y_true.size != y_pred.size:
         raise ValueError(f"y has shape {y_true.shape}, but the predictions have {y_pred.shape}.")

@@ -1,0 +1,3 @@
+import numpy as np
+
+def merge_into(page: np.ndarray, places: np.ndarray, other: np.ndarray) -> None: ...
