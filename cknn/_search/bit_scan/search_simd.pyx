@@ -13,7 +13,9 @@ from libc.stdint cimport int32_t, uint32_t
 
 from cknn._search.bit_scan.layout cimport LINE_WORDS, PANEL_ROWS, BitPanels
 from cknn._search.distance.distance cimport MISMATCHES
-from cknn._search.results.nearest cimport KEEP_ALL, Nearest, Query, Search, is_too_far, offer_many, settle
+from cknn._search.results.nearest cimport (
+    KEEP_ALL, VERIFY_BATCH, Nearest, Query, Search, is_too_far, offer_many, settle,
+)
 from cknn._search.simd.simd cimport (
     LANES, LANES_LOG2, lowest_bit, real, v_and, v_load, v_or, v_splat, v_store, v_xor, vec,
 )
@@ -35,6 +37,10 @@ cdef struct Scanner:
     double shared_per_line
     Py_ssize_t home  # the first panel with rows of as many ones as the query
     Py_ssize_t needed  # the count that was last found to be enough
+    # What that was found for.
+    Py_ssize_t last_ones
+    double last_ceiling
+    bint took_ties
 
 
 cdef struct Scan:
@@ -82,6 +88,7 @@ cdef void prepare(const Scan* scan, Scanner* scanner) noexcept nogil:
         scanner.n_planes += 1
     scanner.home = scan.panels.starts[<Py_ssize_t>scanner.n_ones] // PANEL_ROWS
     scanner.needed = 0
+    scanner.last_ones = -1
 
 
 cdef inline double distance_at(
@@ -100,6 +107,12 @@ cdef Py_ssize_t count_needed(
     """The least count that a wanted row can have. It is near the last one, as panels come in order."""
     cdef const Nearest* nearest = &scanner.query.nearest
     cdef Py_ssize_t needed = scanner.needed, step
+    cdef bint takes_ties = least_row <= nearest.ceiling_row
+    if scanner.last_ones == fewest_ones and scanner.last_ceiling == nearest.ceiling_distance:
+        if scanner.took_ties == takes_ties:
+            return needed
+    scanner.last_ones, scanner.last_ceiling = fewest_ones, nearest.ceiling_distance
+    scanner.took_ties = takes_ties
     while needed <= scanner.n_lines and is_too_far(
         nearest, distance_at(scan, scanner, needed, fewest_ones), least_row
     ):
@@ -168,55 +181,90 @@ cdef inline bint count_shared(
     return top != 0
 
 
-cdef inline uint32_t at_least(
-    const Scan* scan, Py_ssize_t n_planes, Py_ssize_t word, Py_ssize_t count
+cdef inline Py_ssize_t count_rows(const uint32_t* line) noexcept nogil:
+    cdef uint32_t bits, total = 0
+    cdef Py_ssize_t word
+    for word in range(LINE_WORDS):
+        bits = line[word] - (line[word] >> 1 & 0x55555555u)
+        bits = (bits & 0x33333333u) + (bits >> 2 & 0x33333333u)
+        total += <uint32_t>(((bits + (bits >> 4)) & 0x0f0f0f0fu) * 0x01010101u) >> 24
+    return total
+
+
+cdef inline void mark_at_least(
+    const Scan* scan, Py_ssize_t n_planes, Py_ssize_t least, const uint32_t* among, uint32_t* marked
 ) noexcept nogil:
-    cdef uint32_t bits, chosen = 0xffffffffu
-    cdef Py_ssize_t plane
+    """Those of some rows whose lower planes hold at least this number."""
+    cdef uint32_t chosen[LINE_WORDS]
+    cdef uint32_t bits, if_clear
+    cdef Py_ssize_t plane, word
+    for word in range(LINE_WORDS):
+        chosen[word] = 0xffffffffu
     for plane in range(n_planes):
-        bits = scan.planes[plane][word]
-        chosen = (chosen & bits) | ((chosen | bits) & <uint32_t>((count >> plane & 1) - 1))
-    return chosen
+        if_clear = <uint32_t>((least >> plane & 1) - 1)
+        for word in range(LINE_WORDS):
+            bits = scan.planes[plane][word]
+            chosen[word] = (chosen[word] & bits) | ((chosen[word] | bits) & if_clear)
+    for word in range(LINE_WORDS):
+        marked[word] = chosen[word] & among[word]
+
+
+cdef int offer_rows(
+    const Scan* scan, const Scanner* scanner, Py_ssize_t number, Py_ssize_t needed, uint32_t* marked
+) except -1 nogil:
+    """Offer the marked rows, and unmark them. The lower planes hold what they share beyond `needed`."""
+    cdef double distances[VERIFY_BATCH]
+    cdef Py_ssize_t rows[VERIFY_BATCH]
+    cdef Py_ssize_t word, bit, position, plane, count, size = 0, ones = scan.panels.fewest_ones[number]
+    cdef unsigned open_words = 0
+    for word in range(LINE_WORDS):
+        open_words |= <unsigned>(marked[word] != 0) << word
+    while open_words:
+        word = lowest_bit(open_words)
+        bit = lowest_bit(marked[word])
+        marked[word] &= marked[word] - 1
+        open_words ^= <unsigned>(marked[word] == 0) << word
+        position = number * PANEL_ROWS + 32 * word + bit
+        while scan.panels.starts[ones + 1] <= position:
+            ones += 1
+        count = needed
+        for plane in range(scanner.n_planes):
+            count += (scan.planes[plane][word] >> bit & 1) << plane
+        distances[size] = distance_at(scan, scanner, count, ones)
+        rows[size] = row_at(scan.segment, position)
+        size += 1
+        if size == VERIFY_BATCH or not open_words:
+            offer_many(scan.workspace, &scanner.query.nearest, distances, rows, size)
+            size = 0
+    return 0
 
 
 cdef int offer_marked(Scan* scan, Scanner* scanner, Py_ssize_t number, Py_ssize_t least_row) except -1 nogil:
-    """Offer the rows of the top plane, whose lower planes hold what they share beyond `needed`."""
-    cdef double distances[32]
-    cdef Py_ssize_t rows[32]
+    """The rows of the top plane. Of many, the k that share most go first, which rules out most others."""
+    cdef uint32_t best[LINE_WORDS]
     cdef Nearest* nearest = &scanner.query.nearest
-    cdef Py_ssize_t n_planes = scanner.n_planes, needed = scanner.needed
-    cdef Py_ssize_t ones = scan.panels.fewest_ones[number]
-    cdef Py_ssize_t word, first, position, bit, plane, count, n_offered
-    cdef uint32_t marked
-    for word in range(LINE_WORDS):
-        marked = scan.planes[n_planes][word]
-        if marked == 0:
-            continue
-        first = number * PANEL_ROWS + 32 * word
-        if first + 32 > scan.segment.rows.n_rows:
-            marked &= (1u << max(scan.segment.rows.n_rows - first, 0)) - 1
-        if scanner.needed > scanner.n_lines:
-            break
-        if scanner.needed > needed:
-            marked &= at_least(scan, n_planes, word, scanner.needed - needed)
-        n_offered = 0
-        while marked:
-            bit = lowest_bit(marked)
-            marked &= marked - 1
-            position = first + bit
-            while scan.panels.starts[ones + 1] <= position:
-                ones += 1
-            count = needed
-            for plane in range(n_planes):
-                count += (scan.planes[plane][word] >> bit & 1) << plane
-            distances[n_offered] = distance_at(scan, scanner, count, ones)
-            rows[n_offered] = row_at(scan.segment, position)
-            n_offered += 1
-        if n_offered:
-            offer_many(scan.workspace, nearest, distances, rows, n_offered)
-            if nearest.k != KEEP_ALL and nearest.size >= nearest.settle_at:
-                settle(scan.workspace, nearest)
-                count_needed(scan, scanner, ones, least_row)
+    cdef Py_ssize_t word, plane, trial, least = 0, n_planes = scanner.n_planes, needed = scanner.needed
+    cdef Py_ssize_t n_rows = scan.segment.rows.n_rows - number * PANEL_ROWS
+    cdef uint32_t* marked = scan.planes[n_planes]
+    for word in range(n_rows >> 5, LINE_WORDS):
+        marked[word] &= (1u << max(n_rows - 32 * word, 0)) - 1
+    if nearest.k != KEEP_ALL and count_rows(marked) > 2 * nearest.k + 8:
+        for plane in reversed(range(n_planes)):
+            trial = least | 1 << plane
+            mark_at_least(scan, n_planes, trial, marked, best)
+            least = trial if count_rows(best) > nearest.k else least
+        mark_at_least(scan, n_planes, least, marked, best)
+        for word in range(LINE_WORDS):
+            marked[word] ^= best[word]
+        offer_rows(scan, scanner, number, needed, best)
+        settle(scan.workspace, nearest)
+        if count_needed(scan, scanner, scan.panels.fewest_ones[number], least_row) >= needed + least:
+            return 0
+        mark_at_least(scan, n_planes, max(scanner.needed - needed, 0), marked, marked)
+    offer_rows(scan, scanner, number, needed, marked)
+    # Sorting costs as much as offering several rows, so it waits for longer than in other searches.
+    if nearest.k != KEEP_ALL and nearest.size >= nearest.settle_at + nearest.k // 2:
+        settle(scan.workspace, nearest)
     return 0
 
 

@@ -113,6 +113,7 @@ cdef double exact_inner_product(
 # With M no less than any row's length, the point of a row x is (x / M, sqrt(1 - |x / M|^2)), and that of a
 # query q is (q / |q|, 0). Both have length 1, so their squared distance is 2 - 2 q.x / (M |q|). Rounding adds
 # less than the square of `point_error` to that. The calibration is 1 / M, or 0 if M is out of range.
+# The last coordinate is spread evenly over a few, as one so large would make every byte code coarse.
 
 
 cdef void lift(const Distance* distance, const double* row, double* point) noexcept nogil:
@@ -120,7 +121,9 @@ cdef void lift(const Distance* distance, const double* row, double* point) noexc
     cdef double per_length = distance.calibration[0]
     for column in range(width):
         point[column] = row[column] * per_length
-    point[width] = sqrt(max(1 - squares_of(distance, point, 1), 0))
+    cdef double height = sqrt(max(1 - squares_of(distance, point, 1), 0) / (distance.point_width - width))
+    for column in range(width, distance.point_width):
+        point[column] = height
 
 
 cdef void lift_query(const Distance* distance, Coordinates* query) noexcept nogil:
@@ -130,7 +133,8 @@ cdef void lift_query(const Distance* distance, Coordinates* query) noexcept nogi
     cdef double per_length = 1 / sqrt(squares) if 1e-280 < squares < 1e280 else 0
     for column in range(width):
         query.point[column] = query.values[column] * per_length
-    query.point[width] = 0
+    for column in range(width, distance.point_width):
+        query.point[column] = 0
     query.size = per_length * distance.calibration[0]
 
 
