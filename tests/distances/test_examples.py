@@ -45,6 +45,13 @@ def test_the_numba_example_finds_mahalanobis_distances():
     assert_allclose(example["model"].kneighbors(test)[0], np.sort(expected)[:, :5])
 
 
+def test_the_mixed_table_example_learns_from_text_and_gaps():
+    pytest.importorskip("pandas")
+    example = run("mixed_table.py")
+    assert example["X"].isna().any(axis=None)
+    assert example["model"].score(example["X"][12:], example["y"][12:]) == 1
+
+
 def test_the_missing_values_example_finds_scikit_learns_distances():
     example = run("missing_values.py")
     expected = metrics.nan_euclidean_distances(example["X_test"], example["X_train"])

@@ -1,4 +1,4 @@
-"""The names that are served through NumPy and SciPy, and scikit-learn's DistanceMetric objects."""
+"""The rest of scikit-learn's names, and scikit-learn's DistanceMetric objects."""
 
 import pickle
 
@@ -45,6 +45,7 @@ def test_batching_appending_and_saving_change_no_bit(name, params, tmp_path):
     assert_array_equal(np.hstack([model.kneighbors([query]) for query in QUERIES]), expected)
 
 
+@pytest.mark.filterwarnings("ignore:Data was converted to boolean")
 def test_every_name_that_scikit_learn_lists_is_accepted():
     params = dict(CASES[-2:])
     for name in set().union(*neighbors.VALID_METRICS.values()) - {"pyfunc", "precomputed", "haversine"}:
@@ -58,6 +59,22 @@ def test_every_name_that_scikit_learn_lists_is_accepted():
 def test_mahalanobis_takes_the_covariance_too():
     expected = cdist(QUERIES, X, "mahalanobis", VI=np.linalg.inv(COVARIANCE))
     assert_allclose(pairwise(QUERIES, X, "mahalanobis", V=COVARIANCE), expected)
+
+
+def test_mahalanobis_takes_the_pseudo_inverse_of_a_covariance_with_constant_columns():
+    rows = np.insert(X, [3, 9, 14], 0, axis=1)
+    inverse = np.linalg.pinv(np.cov(rows.T))
+    inverse[3, :], inverse[:, 3], inverse[3, 3] = 1e-15, 1e-15, 1e-32  # as rounding leaves it
+    assert_allclose(pairwise(rows, None, "mahalanobis", VI=inverse), pairwise(X, None, "mahalanobis", V=COVARIANCE))
+
+
+@pytest.mark.parametrize("unit", [2.0**1022, 2.0**600, 2.0**-600, 2.0**-1000])
+@pytest.mark.parametrize(("name", "params"), [*CASES[:3], ("gower", {}), *CASES[-2:]])
+def test_no_unit_overflows_or_underflows(name, params, unit):
+    rows = (X[:30] * 3).round(2)
+    with np.errstate(over="ignore"):
+        expected = pairwise(rows, None, name, **params) * (unit if params else 1)
+    assert_allclose(pairwise(rows * unit, None, name, **params), expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize("name", ["braycurtis", "dice", "sokalsneath", "jaccard", "canberra"])

@@ -5,7 +5,7 @@ from cknn.distances._record import Arguments, Record
 
 
 def _make(given: Arguments) -> Metric:
-    formula = ("_formulas.linear_simd", "correlation")
+    formula = ("_formulas.cosine_simd", "correlation")
     return Metric(
         given.name, given.n_features, formula=formula, norm="squares", point_error=1e-14, float32_points=True
     )

@@ -5,7 +5,7 @@ from cknn.distances._record import Arguments, Record
 
 
 def _make(given: Arguments) -> Metric:
-    formula = ("_builtin.cosine_simd", "cosine")
+    formula = ("_formulas.cosine_simd", "cosine")
     return Metric(
         given.name,
         given.n_features,

@@ -21,7 +21,7 @@ def _make(given: Arguments) -> Metric:
     return Metric(
         given.name,
         2,
-        formula=("_builtin.haversine_simd", "haversine"),
+        formula=("_formulas.haversine_simd", "haversine"),
         largest_sizes=(_LARGEST_LATITUDE, _LARGEST_LONGITUDE),
         out_of_range=(
             "Input {name} contains {value} at {place}, but the haversine distance takes latitude and then "

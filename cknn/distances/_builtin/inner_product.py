@@ -33,7 +33,7 @@ def _make(given: Arguments) -> Metric:
         given.n_features,
         formula=("_formulas.linear_simd", "inner_product"),
         calibrate=_calibrate,
-        point_width=given.n_features + min(max(given.n_features // 32, 1), 16),
+        point_width=given.n_features + 1,
         point_error=math.sqrt(4e-16 * (given.n_features + 32)),
         float32_points=True,
         takes_sparse=True,

@@ -44,7 +44,7 @@ def _standardised_euclidean(given: Arguments) -> Metric:
         given.name,
         given.n_features,
         given.params,
-        formula=("_builtin.minkowski_simd", "minkowski"),
+        formula=("_formulas.minkowski_simd", "minkowski"),
         norm="squares",
         weights=1 / variances,
     )

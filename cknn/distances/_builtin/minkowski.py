@@ -32,7 +32,7 @@ def _of_power(given: Arguments, p: float, formula: str = "minkowski") -> Metric:
         given.name,
         given.n_features,
         given.params,
-        formula=("_builtin.minkowski_simd", formula),
+        formula=("_formulas.minkowski_simd", formula),
         norm=_NORM_OF_POWER.get(p, "absolutes" if is_gap else "powers"),
         p=p,
         weights=weights,

@@ -9,7 +9,7 @@ def _make(given: Arguments) -> Metric:
     return Metric(
         given.name,
         given.n_features,
-        formula=("_builtin.precomputed_simd", "precomputed"),
+        formula=("_formulas.precomputed_simd", "precomputed"),
         reads_row_numbers=True,
         takes_sparse=True,
         lowest_value=LOWEST_DISTANCE,

@@ -1,12 +1,12 @@
 # lanes: float64
-"""The distances that are Euclidean after a map: Mahalanobis, the inner product and correlation."""
+"""The Mahalanobis distance and the inner product, which are Euclidean after a map that suits a segment."""
 
 from libc.float cimport DBL_MAX, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
 from cknn._search.distance.distance cimport SQUARES, Coordinates, Distance
 from cknn._search.simd.simd cimport LANES, LANES_LOG2, real, v_add, v_load, v_mul, v_splat, v_store, vec
-from cknn.distances._formulas.terms cimport GAP_SQUARES, PRODUCTS, VALUES, add_terms
+from cknn.distances._formulas.terms cimport PRODUCTS, add_terms
 
 cdef enum:
     # Coordinates are found this many at a time, and the root's rows are padded to it.
@@ -147,50 +147,6 @@ cdef double to_lifted_query_radius(
 cdef double to_lifted_radius(const Distance* distance, double length) noexcept nogil:
     """For estimates of cost alone, which take a query to be as long as the longest row."""
     return sqrt(max(2 + 2 * length * distance.calibration[0] * distance.calibration[0], 0))
-
-
-cdef void standardise(const Distance* distance, const double* row, double* point) noexcept nogil:
-    """Centred and of length 1. Taking off the first value rounds little, and makes a constant row zeros."""
-    cdef Py_ssize_t column, width = distance.n_features
-    cdef double size = add_terms(VALUES, distance, row, row, 1).bottom
-    cdef double scale = 2.0**-600 if size > 2.0**400 else 2.0**600 if size < 2.0**-400 else 1
-    cdef double origin = row[0] * scale
-    for column in range(width):
-        point[column] = row[column] * scale - origin
-    origin = add_terms(VALUES, distance, point, point, 1).top / width
-    for column in range(width):
-        point[column] -= origin
-    size = squares_of(distance, point, 1)
-    scale = 1 / sqrt(size) if size else 0
-    for column in range(width):
-        point[column] *= scale
-
-
-cdef double exact_correlation(
-    const Distance* distance, const Coordinates* query, const double* row, double* spare
-) noexcept nogil:
-    """Half the squared chord, which unlike 1 - r is 0 for equal rows. A constant row has no direction."""
-    standardise(distance, row, spare)
-    if is_zero(query.point, distance.n_features) or is_zero(spare, distance.n_features):
-        return 1
-    return min(0.5 * add_terms(GAP_SQUARES, distance, query.point, spare, 1).top, 2.0)
-
-
-cdef inline bint is_zero(const double* point, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t column
-    for column in range(width):
-        if point[column] != 0:
-            return False
-    return True
-
-
-cdef double to_chord(const Distance* _distance, double length) noexcept nogil:
-    return sqrt(2 * length)
-
-
-def correlation(size_t address):
-    cdef Distance* distance = <Distance*>address
-    distance.exact, distance.to_point, distance.to_radius = exact_correlation, standardise, to_chord
 
 
 def mahalanobis(size_t address):

@@ -1,7 +1,8 @@
 # Two sums over the columns of a pair of rows, in one order at every SIMD level: that of fold.pxd.
 from libc.math cimport fabs
 
-from cknn._search.distance.distance cimport Distance
+from cknn._search.distance.distance cimport ABSOLUTES, STRANDS, Distance
+from cknn.distances._formulas.fold cimport combine_strands
 
 
 cdef enum Term:
@@ -11,7 +12,6 @@ cdef enum Term:
     GOWER
     PRODUCTS
     VALUES  # of the first row, over their sizes
-    GAP_SQUARES
 
 
 cdef struct Fraction:
@@ -26,8 +26,6 @@ cdef inline Fraction term_of(
     cdef double gap, size, weight, half = 0.5 if max(fabs(a), fabs(b)) > 1e300 else 1
     if term == VALUES:
         return Fraction(a, fabs(a))
-    if term == GAP_SQUARES:
-        return Fraction((a - b) * (a - b), 0)
     if term == PRODUCTS:
         return Fraction((a * scale) * (b * scale), 0)
     if term == KNOWN_SQUARES:
@@ -46,27 +44,23 @@ cdef inline Fraction term_of(
     return Fraction(gap * weight if weight > 0 else 0, weight)
 
 
-cdef inline double pairwise_total(const double* sums) noexcept nogil:
-    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]))
-
-
 cdef inline Fraction add_terms(
     Term term, const Distance* distance, const double* a, const double* b, double scale
 ) noexcept nogil:
-    cdef double tops[8]
-    cdef double bottoms[8]
+    cdef double tops[STRANDS]
+    cdef double bottoms[STRANDS]
     cdef Py_ssize_t block, strand, column, width = distance.n_features
     cdef Fraction each, total
-    for strand in range(8):
+    for strand in range(STRANDS):
         tops[strand] = bottoms[strand] = 0
-    for block in range(width >> 3):
-        for strand in range(8):
-            column = 8 * block + strand
+    for block in range(width // STRANDS):
+        for strand in range(STRANDS):
+            column = STRANDS * block + strand
             each = term_of(term, distance, column, a[column], b[column], scale)
             tops[strand] += each.top
             bottoms[strand] += each.bottom
-    total = Fraction(pairwise_total(tops), pairwise_total(bottoms))
-    for column in range(width & ~7, width):
+    total = Fraction(combine_strands(ABSOLUTES, tops), combine_strands(ABSOLUTES, bottoms))
+    for column in range(width & -STRANDS, width):
         each = term_of(term, distance, column, a[column], b[column], scale)
         total.top += each.top
         total.bottom += each.bottom

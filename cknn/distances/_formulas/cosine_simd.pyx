@@ -1,11 +1,12 @@
 # lanes: float64
-"""The cosine distance, whose points are the rows divided by their lengths."""
+"""Cosine, whose points are the rows divided by their lengths, and correlation, which centres them first."""
 
 from libc.float cimport DBL_MAX
 from libc.math cimport fabs, sqrt
 
 from cknn._search.distance.distance cimport SQUARES, Coordinates, Distance
-from cknn.distances._builtin.fold cimport fold, fold_sparse
+from cknn.distances._formulas.fold cimport fold, fold_sparse
+from cknn.distances._formulas.terms cimport VALUES, add_terms
 
 
 cdef void to_unit_vector(const Distance* distance, const double* row, double* point) noexcept nogil:
@@ -66,6 +67,33 @@ cdef bint exact_sparse(
     return out[0] < 1 - 1e-8
 
 
+cdef void standardise(const Distance* distance, const double* row, double* point) noexcept nogil:
+    """Centred and of length 1. Taking off the first value rounds little, and makes a constant row zeros."""
+    cdef Py_ssize_t column, width = distance.n_features
+    cdef double size = add_terms(VALUES, distance, row, row, 1).bottom
+    cdef double scale = 2.0**-600 if size > 2.0**400 else 2.0**600 if size < 2.0**-400 else 1
+    cdef double origin = row[0] * scale
+    for column in range(width):
+        point[column] = row[column] * scale - origin
+    origin = add_terms(VALUES, distance, point, point, 1).top / width
+    for column in range(width):
+        point[column] -= origin
+    size = fold(SQUARES, NULL, point, 1, NULL, width)
+    scale = 1 / sqrt(size) if size else 0
+    for column in range(width):
+        point[column] *= scale
+
+
+cdef double exact_correlation(
+    const Distance* distance, const Coordinates* query, const double* row, double* spare
+) noexcept nogil:
+    """Half the squared chord, which unlike 1 - r is 0 for equal rows. A constant row has no direction."""
+    standardise(distance, row, spare)
+    if is_zero(query.point, distance.n_features) or is_zero(spare, distance.n_features):
+        return 1
+    return min(0.5 * fold(SQUARES, query.point, spare, 1, NULL, distance.n_features), 2.0)
+
+
 cdef double to_chord(const Distance* _distance, double length) noexcept nogil:
     return sqrt(2 * length)
 
@@ -74,3 +102,8 @@ def cosine(size_t address):
     cdef Distance* distance = <Distance*>address
     distance.exact_sparse = exact_sparse
     distance.exact, distance.to_point, distance.to_radius = exact, to_unit_vector, to_chord
+
+
+def correlation(size_t address):
+    cdef Distance* distance = <Distance*>address
+    distance.exact, distance.to_point, distance.to_radius = exact_correlation, standardise, to_chord

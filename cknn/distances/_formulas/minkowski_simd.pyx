@@ -9,7 +9,7 @@ from cknn._search.distance.distance cimport (
     ABSOLUTES, LARGEST, POWERS, SQUARES, Candidates, Coordinates, Distance, Norm, prefetch_candidate,
 )
 from cknn._search.storage.rows cimport FLOAT32, FLOAT64, UINT8, stored
-from cknn.distances._builtin.fold cimport fold, fold_sparse
+from cknn.distances._formulas.fold cimport fold, fold_sparse
 
 cdef enum:
     LARGEST_MULTIPLIED_POWER = 8
