@@ -65,7 +65,9 @@ def test_mahalanobis_takes_the_pseudo_inverse_of_a_covariance_with_constant_colu
     rows = np.insert(X, [3, 9, 14], 0, axis=1)
     inverse = np.linalg.pinv(np.cov(rows.T))
     inverse[3, :], inverse[:, 3], inverse[3, 3] = 1e-15, 1e-15, 1e-32  # as rounding leaves it
-    assert_allclose(pairwise(rows, None, "mahalanobis", VI=inverse), pairwise(X, None, "mahalanobis", V=COVARIANCE))
+    assert_allclose(
+        pairwise(rows, None, "mahalanobis", VI=inverse), pairwise(X, None, "mahalanobis", V=COVARIANCE)
+    )
 
 
 @pytest.mark.parametrize("unit", [2.0**1022, 2.0**600, 2.0**-600, 2.0**-1000])

@@ -28,12 +28,14 @@ def _calibrate(table: Table) -> np.ndarray:
 
 
 def _make(given: Arguments) -> Metric:
+    # A query's point has room up to the end of its last cache line.
+    n_further = 1 if given.n_features < 32 else 8 - given.n_features % 8
     return Metric(
         given.name,
         given.n_features,
         formula=("_formulas.linear_simd", "inner_product"),
         calibrate=_calibrate,
-        point_width=given.n_features + 1,
+        point_width=given.n_features + n_further,
         point_error=math.sqrt(4e-16 * (given.n_features + 32)),
         float32_points=True,
         takes_sparse=True,

@@ -8,21 +8,10 @@ from cknn._search.simd.simd cimport (
     v_store, v_sub, vec,
 )
 from cknn._search.storage.rows cimport stored
+from cknn.distances._formulas.terms cimport combine, combine_strands
 
 cdef enum:
     STRAND_VECTORS = STRANDS >> LANES_LOG2
-
-
-cdef inline double combine(Norm norm, double a, double b) noexcept nogil:
-    return max(a, b) if norm == LARGEST else a + b
-
-
-cdef inline double combine_strands(Norm norm, const double* ends) noexcept nogil:
-    return combine(
-        norm,
-        combine(norm, combine(norm, ends[0], ends[1]), combine(norm, ends[2], ends[3])),
-        combine(norm, combine(norm, ends[4], ends[5]), combine(norm, ends[6], ends[7])),
-    )
 
 
 cdef inline vec load_columns(const stored* values, Py_ssize_t step) noexcept nogil:

@@ -1,8 +1,7 @@
 # Two sums over the columns of a pair of rows, in one order at every SIMD level: that of fold.pxd.
 from libc.math cimport fabs
 
-from cknn._search.distance.distance cimport ABSOLUTES, STRANDS, Distance
-from cknn.distances._formulas.fold cimport combine_strands
+from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, STRANDS, Distance, Norm
 
 
 cdef enum Term:
@@ -17,6 +16,18 @@ cdef enum Term:
 cdef struct Fraction:
     double top
     double bottom
+
+
+cdef inline double combine(Norm norm, double a, double b) noexcept nogil:
+    return max(a, b) if norm == LARGEST else a + b
+
+
+cdef inline double combine_strands(Norm norm, const double* ends) noexcept nogil:
+    return combine(
+        norm,
+        combine(norm, combine(norm, ends[0], ends[1]), combine(norm, ends[2], ends[3])),
+        combine(norm, combine(norm, ends[4], ends[5]), combine(norm, ends[6], ends[7])),
+    )
 
 
 cdef inline Fraction term_of(
