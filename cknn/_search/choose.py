@@ -21,6 +21,8 @@ SCANS = (BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
 
 # Up to this many columns the tree is never much worse, whatever the data.
 ALWAYS_TREE_WIDTH = 5
+# Past this many columns of 0 and 1, a trial costs more than the bit scan can lose.
+WIDEST_TREE_OF_BITS = 24
 # With fewer rows, choosing costs more than choosing wrongly.
 FEWEST_PROBED_ROWS = 1200
 # Building is weighed against one query for this many rows.
@@ -59,7 +61,7 @@ def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
     if has_tree and algorithm == "kd_tree":
         return [TREE]
     scan = next(structure for structure in SCANS if structure.suits(survey))
-    if not has_tree:
+    if not has_tree or (scan is BIT_SCAN and survey.width > WIDEST_TREE_OF_BITS):
         return [scan]
 
     with contextlib.suppress(RefusedValueError):  # Building will name the value by its true row.
