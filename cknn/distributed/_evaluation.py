@@ -65,10 +65,12 @@ def check_shuffled_together(columns: Mapping[str, Sequence[Delayed]]) -> None:
 
 
 def _shuffles_of(part: Delayed) -> set[str]:
+    graph = part.dask  # In older versions of Dask, a frame's is a plain dict.
+    layers = graph.layers.values() if isinstance(graph, HighLevelGraph) else [graph]
     names = {
         str(key[0])
-        for layer in part.dask.layers.values()
-        if isinstance(layer, MaterializedLayer)
+        for layer in layers
+        if isinstance(layer, MaterializedLayer | dict)
         for key, task in layer.items()
         # A persisted partition keeps its name, but is data or a future.
         if isinstance(key, tuple) and isinstance(task, Task | tuple)
