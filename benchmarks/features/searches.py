@@ -18,7 +18,7 @@ from benchmarks.timing import best_time
 
 TREE_TARGET = 3
 AUTO_TARGET = 1 / 1.5
-BUDGET_SECONDS = 0.06
+BUDGET_SECONDS = 0.15
 WIDEST_POINTS = 3
 PROBES = 16
 HOPELESS = 3

@@ -86,3 +86,18 @@ def test_a_tree_s_own_rows_each_leave_themselves_out(kind, name, simd_level):
     matrix = pairwise(rows, rows, metric)
     np.fill_diagonal(matrix, np.inf)
     np.testing.assert_array_equal(nearest(build(rows, metric), None, 20, threads=2), oracle.least(matrix, 20))
+
+
+def test_repeated_queries_share_an_answer_only_if_they_ask_the_same(simd_level):
+    rng, metric = np.random.default_rng(4), metric_of("minkowski", 2)
+    rows, queries = rng.integers(0, 30, (600, 2)), rng.integers(0, 3, (400, 2))
+    index, matrix = build(rows, metric), pairwise(queries, rows, metric)
+    radius = rng.choice([1.0, np.inf], 400)
+    distances, order = oracle.least(np.where(matrix <= radius[:, None], matrix, np.inf), 9)
+    np.testing.assert_array_equal(
+        nearest(index, queries, 9, radius=radius), (distances, np.where(distances < np.inf, order, -1))
+    )
+    skip = np.where(np.arange(400) % 3 == 1, matrix.argmin(axis=1), -1)
+    others = np.where(np.arange(600) == skip[:, None], np.inf, matrix)
+    np.testing.assert_array_equal(nearest(index, queries, 9, skip=skip), oracle.least(others, 9))
+    assert work_per_query(index, queries) < work_per_query(index, queries + rng.random((400, 2))) / 2

@@ -16,6 +16,7 @@ from cknn._search.distance.distance cimport (
 )
 from cknn._search.distance.exact cimport call_back
 from cknn._search.results.nearest cimport Query
+from cknn._search.results.repeats cimport Repeats, answer_repeats, set_repeats_aside
 from cknn._search.results.shortlist cimport (
     Shortlist, add, begin, conclude, place_shortlist, review, shortlist_bytes, update_limit,
 )
@@ -313,8 +314,12 @@ cdef int search_tree(
     Workspace* workspace, const SegmentView* segment, Query** queries, Py_ssize_t count
 ) except -1 nogil:
     cdef Lockstep lockstep
+    cdef Repeats repeats
     cdef Py_ssize_t start = 0
+    repeats.count = 0
     if count >= FEWEST_PACKED and tree_of(segment).search_packets != NULL:
+        if sizeof(real) == 4:  # as whole numbers are stored
+            count = set_repeats_aside(&repeats, queries, count, workspace.distance.n_features)
         count = tree_of(segment).search_packets(workspace, segment, queries, count)
     while start < count:
         gather(&lockstep, workspace, segment, queries + start, min(count - start, <Py_ssize_t>LOCKSTEP))
@@ -322,6 +327,7 @@ cdef int search_tree(
         while lockstep.size:
             walk_any_tree(&lockstep)
             lockstep.size = conclude(workspace, segment, <Shortlist**>lockstep.walkers, lockstep.size)
+    answer_repeats(&repeats)
     return 0
 
 
