@@ -161,6 +161,10 @@ def plain_cell(cell: Any) -> tuple[str, Any]:
         return ZONED_DATES, _seconds_of(cell.astimezone(datetime.UTC).replace(tzinfo=None), np.datetime64)
     if isinstance(cell, np.datetime64 | datetime.date):
         return DATES, _seconds_of(cell, np.datetime64)
+    if isinstance(cell, datetime.time):
+        return DURATIONS, 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
+    if type(cell).__name__ == "Period":
+        return plain_cell(cell.start_time)
     if isinstance(cell, complex | np.complexfloating):
         raise TypeError("Complex data not supported")
     return TEXT, str(cell)  # such as the intervals of pandas.cut

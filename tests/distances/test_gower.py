@@ -123,6 +123,13 @@ def test_time_zones_and_bins_are_read():
     assert_array_equal(pairwise(queries, rows, "gower")[0], [0, 0.25, 1])
 
 
+@pytest.mark.parametrize(
+    "cells", [pd.period_range("2020", periods=3, freq="D"), [datetime.time(hour) for hour in (6, 7, 8)]]
+)
+def test_periods_and_times_of_day_are_measured(cells):
+    assert_array_equal(pairwise(pd.DataFrame({"when": cells}), None, "gower")[0], [0, 0.5, 1])
+
+
 def test_the_first_batch_fixes_the_ranges_and_later_ones_add_categories(tmp_path):
     later = make_frame(90, 1).assign(income=lambda frame: 50 * frame["income"])
     model = NearestNeighbors(metric="gower").fit(X)
