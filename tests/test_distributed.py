@@ -357,9 +357,11 @@ def test_sparse_partitions_equal_one_dense_fit(client, settings):
     assert_array_equal(pickle.loads(pickle.dumps(shard)).index.rows().toarray(), rows[:100])
 
 
-def test_sparse_queries_skip_dense_shards(no_cluster):
-    model = DaskNearestNeighbors().fit(spread(X[BY_PLACE], 30))
-    assert_array_equal(model.kneighbors(sparse.csr_array(QUERIES)), model.kneighbors(QUERIES))
+@pytest.mark.parametrize("metric", ["euclidean", "haversine"])
+def test_sparse_queries_skip_dense_shards(no_cluster, metric):
+    model = DaskNearestNeighbors(metric=metric).fit(spread(X[BY_PLACE] / 2, 30))
+    assert model._model.training.boxes is not None
+    assert_array_equal(model.kneighbors(sparse.csr_array(QUERIES / 2)), model.kneighbors(QUERIES / 2))
 
 
 def kill(client, victim):

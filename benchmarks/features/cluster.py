@@ -54,12 +54,12 @@ def dask_scan(seed: int) -> Iterator[Result]:
         wait([X_on_workers, y_on_workers])
         before = psutil.Process().memory_info().rss
         model = DaskKNeighborsClassifier()
-        seconds, labels = best_time(lambda: model.fit(X_on_workers, y_on_workers).predict(queries), 8.0)
+        seconds, labels = best_time(lambda: model.fit(X_on_workers, y_on_workers).predict(queries), 11.0)
         growth = psutil.Process().memory_info().rss - before
     print(f"The client grew by {growth / 1e6:.0f} MB, for {X.nbytes / 1e6:.0f} MB of rows.", file=sys.stderr)
     rows, classes = X.compute(), y.compute()
     local = cknn.KNeighborsClassifier(n_jobs=2)
-    local_seconds, expected = best_time(lambda: local.fit(rows, classes).predict(queries), 6.0)
+    local_seconds, expected = best_time(lambda: local.fit(rows, classes).predict(queries), 7.5)
     assert_array_equal(labels, expected)
     yield Result(
         "two one-thread workers, 1Mx64 q=10k", seconds, "two threads in process", local_seconds, 1 / 1.3
@@ -72,7 +72,7 @@ def dask_by_place(seed: int) -> Iterator[Result]:
     queries = np.random.default_rng(seed).random((500_000, 3))
     with _two_workers():
         model, X, y = _fitted_by_place(1_600_000, seed)
-        seconds, labels = best_time(partial(model.predict, queries), 1.5)
+        seconds, labels = best_time(partial(model.predict, queries), 3.0)
         model._model = model._model._replace(training=model._model.training._replace(boxes=None))
         unskipped_seconds, _ = best_time(partial(model.predict, queries), 3.0)
         local = cknn.KNeighborsClassifier(n_jobs=2).fit(*dask.compute(X, y, optimize_graph=False))

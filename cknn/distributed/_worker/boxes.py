@@ -43,11 +43,10 @@ def has_boxes(metric: Metric) -> bool:
 def points_of(rows: Any, metric: Metric, axes: Any = slice(None)) -> np.ndarray:
     """With a line for each axis. A value that the search will refuse may give anything."""
     with np.errstate(all="ignore"):
-        if isinstance(rows, SparseRows):
-            rows, axes = rows.to_scipy()[:, axes].toarray(), slice(None)
+        is_sparse = isinstance(rows, SparseRows)
         if not _is_on_sphere(metric):
-            return rows.T[axes]
-        latitude, longitude = rows.T.astype(np.float64)
+            return rows.to_scipy()[:, axes].toarray().T if is_sparse else rows.T[axes]
+        latitude, longitude = (rows.toarray() if is_sparse else rows).T.astype(np.float64)
         across = np.cos(latitude)
         return np.stack((across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)))[axes]
 
