@@ -7,15 +7,19 @@ from typing import Any
 
 from cknn import neighbors
 from cknn._estimator.base import SAVED_CLASSES
+from cknn._inputs.options import check_flag
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote, and rebuild its index. No code from the file is run.
+def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
+    """Read a model that `save` wrote. No code from the file is run.
 
     Parameters
     ----------
     path : str or path
         The file.
+    mmap : bool
+        Serve from the file, whose pages all processes share, and read it only as queries need it. The
+        checksums of its arrays are then not checked. Replace such a file only as `save` does, by renaming.
 
     Returns
     -------
@@ -38,7 +42,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     from cknn._saved.container import read_container
     from cknn._saved.values import decode_fields
 
-    header, arrays = read_container(path)
+    check_flag("mmap", mmap)
+    header, arrays = read_container(path, mmap)
     try:
         # A class is registered when it is imported.
         if header["estimator"] == "KNNImputer":

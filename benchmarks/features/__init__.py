@@ -9,6 +9,7 @@ from benchmarks.features import (
     latency,
     named,
     searches,
+    service,
     sparse,
     votes,
 )
@@ -47,4 +48,9 @@ CASES = [
     (cluster.dask_scan, ["distributed", "psutil"], False),
     (cluster.dask_by_place, ["distributed"], False),
     (cluster.dask_own_rows, ["distributed"], False),
+    (service.filters, [], False),
+    (service.tree_filters, [], False),
+    (service.removal, [], False),
+    (service.weightless, ["sklearn"], False),
+    (service.saved_model, ["psutil"], False),
 ]

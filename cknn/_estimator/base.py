@@ -14,14 +14,15 @@ from cknn._estimator.protocol import Estimator
 from cknn._float_mode import StandardFloats
 from cknn._inputs.names import FeatureNames, as_feature_names
 from cknn._inputs.rounding import check_rounding
-from cknn._inputs.sparse import read_compressed
 from cknn._inputs.tables import as_table, has_no_rows
 from cknn._model.columns import Columns
-from cknn._model.model import Model, build_index, check_graph_layout
+from cknn._model.groups import Groups
+from cknn._model.model import Model, RowType, build_index, check_graph_layout
+from cknn._model.state import checked_names, restored, state_of
 from cknn._threads import thread_count
 from cknn.distances._resolve import record_of
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 # The classes that `cknn.load` can make, by name.
 SAVED_CLASSES: dict[str, type[NeighborsBase]] = {}
 
@@ -88,7 +89,7 @@ class NeighborsBase(Estimator):
             "estimator": name,
             "state_version": STATE_VERSION,
             "parameters": encode_fields(self.get_params(deep=False), arrays),
-            "training": encode_fields(_training_state(model), arrays),
+            "training": encode_fields(state_of(model, with_index=True), arrays),
         }
         if output := vars(self).get("_sklearn_output_config"):
             header["output"] = output["transform"]
@@ -116,7 +117,7 @@ class NeighborsBase(Estimator):
 
     @property
     def n_samples_fit_(self) -> int:
-        """The number of training rows."""
+        """The number of training rows. Removed ones count, so this is the number that the next will get."""
         return model_of(self).index.n_rows
 
     @property
@@ -130,9 +131,9 @@ class NeighborsBase(Estimator):
         with lock_for_change(self):
             model = model_of(self)
             names = (
-                () if names is None else _checked_names(as_feature_names(list(names)), model.index.n_features)
+                () if names is None else checked_names(as_feature_names(list(names)), model.index.n_features)
             )
-            self._model = Model(model.index, model.settings, names, model.columns)
+            self._model = model.replaced(names=names)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
@@ -152,14 +153,14 @@ class NeighborsBase(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
         model = attributes.pop("_model", None)
-        training = None if model is None else _training_state(model)
+        training = None if model is None else state_of(model)
         return {"state_version": STATE_VERSION, "attributes": attributes, "training": training}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("state_version") != STATE_VERSION:
+        if state.get("state_version") not in range(1, STATE_VERSION + 1):
             raise ValueError(
                 f"This model was stored with state version {state.get('state_version')!r}, and this cknn "
-                f"reads version {STATE_VERSION}. If that is the older one, upgrade cknn."
+                f"reads up to version {STATE_VERSION}. If that is the older one, upgrade cknn."
             )
         model = None if state["training"] is None else self._restored(state["training"])
         vars(self).update(state["attributes"])
@@ -169,7 +170,7 @@ class NeighborsBase(Estimator):
     def _check_parameters(self) -> None:
         check_search(self.algorithm, self.leaf_size, self.n_neighbors)
 
-    def _fit(self, X: Any, *given: Any, is_complete: bool = True) -> Self:
+    def _fit(self, X: Any, *given: Any, groups: Any = None, is_complete: bool = True) -> Self:
         """`given` goes to the columns: y, and what follows it."""
         self._check_parameters()
         with StandardFloats():
@@ -177,24 +178,26 @@ class NeighborsBase(Estimator):
             columns = self._COLUMNS.empty(settings).appended(len(table), *given)
             if is_complete:
                 columns.check_complete()
-            model = self._completed(Model(build_index(table, names, settings), settings, names, columns))
+            groups = None if groups is None else Groups.empty().appended(groups, len(table))
+            index = build_index(table, names, settings, columns.weights.excluded)
+            model = self._completed(Model(index, settings, names, columns, groups, RowType.of(table)))
         with lock_for_change(self):
             self._model = model
         return self
 
-    def _partial_fit(self, X: Any, *given: Any) -> Self:
+    def _partial_fit(self, X: Any, *given: Any, groups: Any = None) -> Self:
         if has_no_rows(X) and all(map(has_no_rows, given[:1])):
             return self
         with lock_for_change(self), StandardFloats():
             model = self._model
             if model is None:
-                return self._fit(X, *given, is_complete=False)
+                return self._fit(X, *given, groups=groups, is_complete=False)
             self._check_parameters()
             check_unchanged(self, model.settings, model.feature_names)
             table, settings = model.read_batch(() if X is None else X, self)
-            columns = model.columns.appended(len(table), *given)
-            index = model.index.appended(table, thread_count(self.n_jobs))
-            self._model = self._completed(Model(index, settings, model.feature_names, columns))
+            self._model = self._completed(
+                model.appended(table, settings, given, groups, thread_count(self.n_jobs))
+            )
         return self
 
     def _read_training(self, X: Any) -> tuple[Any, FeatureNames, dict[str, Any]]:
@@ -228,35 +231,9 @@ class NeighborsBase(Estimator):
         settings = {name: snapshot(training["settings"][name]) for name in self._SETTINGS}
         check_search(settings["algorithm"], settings["leaf_size"], settings["n_neighbors"])
         with StandardFloats():
-            rows = training["rows"]
-            table, _ = as_table(read_compressed(**rows) if isinstance(rows, dict) else rows, "rows")
-            names = _checked_names(training["feature_names"], table.shape[1])
-            if migrate := record_of(settings["metric"]).migrate:
-                table, settings["metric_params"] = migrate(table[:], settings["metric_params"])
-            if record_of(settings["metric"]).has_schema:
-                from cknn._inputs.schema import Schema
-
-                settings["schema"] = Schema.from_state(training["settings"]["schema"], table.shape[1])
-            columns = self._COLUMNS.from_state(training, settings, len(table))
-            return Model(build_index(table, names, settings), settings, names, columns)
+            return restored(training, settings, self._COLUMNS)
 
 
 def model_of(estimator: NeighborsBase) -> Model:
     """The model that a call is to use throughout."""
     return estimator._model or estimator._refuse_unfitted()
-
-
-def _training_state(model: Model) -> dict[str, Any]:
-    rows = model.index.rows()
-    return {
-        "settings": model.settings | ({} if model.schema is None else {"schema": model.schema.state()}),
-        "rows": rows.state() if model.index.is_sparse else rows,
-        "feature_names": model.feature_names,
-        **model.columns.state(),
-    }
-
-
-def _checked_names(names: Any, n_features: int) -> Any:
-    if names not in (None, ()) and (as_feature_names(names) != names or len(names) != n_features):
-        raise ValueError(f"feature_names must be a tuple of {n_features} names.")
-    return names

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cknn._estimator.base import model_of
-from cknn._estimator.voting import Voting
+from cknn._estimator.voting import Voting, given_filters
 from cknn._inputs.labels import merge_classes
 from cknn._model.labels import check_class_weight
 from cknn._model.outputs import AnyLabels, OutputLabels, encode_outputs
@@ -25,7 +25,7 @@ class Classifier(Voting):
     _COLUMNS = AnyLabels
     _SETTINGS = (*Voting._SETTINGS, "class_weight")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Index a copy of the training rows. Labels are integers, booleans, whole floats or strings.
 
         Examples
@@ -34,9 +34,11 @@ class Classifier(Voting):
         >>> KNeighborsClassifier(2).fit([[0], [1]], ["a", "b"], sample_weight=[1, 3]).predict_proba([[0]])
         array([[0.25, 0.75]])
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups=groups)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Self:
         """Append training rows. The result equals one `fit` on all of them.
 
         Parameters
@@ -51,9 +53,11 @@ class Classifier(Voting):
         >>> KNeighborsClassifier(1).partial_fit([[0]], [7]).partial_fit([[5]], [3]).classes_
         array([3, 7])
         """
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit(X, y, sample_weight, classes, groups=groups)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(
+        self, X: Any, *, among: Any = None, same_group: Any = None, other_group: Any = None
+    ) -> np.ndarray:
         """The class of each query. With `X=None`, of each training row by the other rows' votes.
 
         Returns
@@ -66,9 +70,11 @@ class Classifier(Voting):
         >>> KNeighborsClassifier(1).fit([[0], [1], [5]], ["a", "b", "c"]).predict(None)
         array(['b', 'a', 'b'], dtype='<U1')
         """
-        return self._predict(X, _LABELS)
+        return self._predict(X, _LABELS, among, same_group, other_group)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(
+        self, X: Any, *, among: Any = None, same_group: Any = None, other_group: Any = None
+    ) -> Any:
         """Each class's share of the vote, in the order of `classes_`. `X=None` is as in `predict`.
 
         Returns
@@ -82,9 +88,18 @@ class Classifier(Voting):
         >>> KNeighborsClassifier(4).fit([[0], [1], [2], [3]], [0, 1, 1, 1]).predict_proba([[0]])
         array([[0.25, 0.75]])
         """
-        return self._predict(X, _PROBABILITIES)
+        return self._predict(X, _PROBABILITIES, among, same_group, other_group)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        among: Any = None,
+        same_group: Any = None,
+        other_group: Any = None,
+    ) -> float:
         """The accuracy of `predict(X)`. With several outputs, a row is right only if all of them are.
 
         Examples
@@ -93,7 +108,7 @@ class Classifier(Voting):
         >>> KNeighborsClassifier(1).fit([[0], [5]], [0, 1]).score([[1], [2]], [0, 1])
         0.5
         """
-        predicted = self.predict(X)
+        predicted = self.predict(X, **given_filters(among, same_group, other_group))
         if predicted.ndim == 2:
             y, predicted = np.ones(len(predicted), bool), _are_all_right(y, predicted)
         return accuracy_score(y, predicted, sample_weight=sample_weight)

@@ -40,6 +40,14 @@ y : array of shape (n_rows,)
     A classifier's labels, or a regressor's targets. Either may have a column for each of several outputs.
 sample_weight : array of shape (n_rows,), optional
     A factor on each row's vote, or on its part in a score. A training row of weight 0 is never a neighbour.
+groups : array of shape (n_rows,), optional
+    A label of any type for each row, such as its tenant or its day, for `same_group` and `other_group`.
+among : boolean mask of shape (n_samples_fit_,) or array of row numbers, optional
+    Only these training rows can be neighbours.
+same_group : label or array of shape (n_queries,), optional
+    Only the rows of this group can be a query's neighbours. It needs the `groups` of `fit`.
+other_group : label or array of shape (n_queries,), optional
+    The rows of this group cannot be a query's neighbours. It needs the `groups` of `fit`.
 n_neighbors : int, optional
     How many to find. By default the estimator's own.
 radius : float or array of shape (n_queries,), optional

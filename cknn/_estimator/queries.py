@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from cknn._estimator.base import NeighborsBase, model_of
+from cknn._estimator.base import model_of
 from cknn._estimator.graphs import as_sparse, wants_distances
 from cknn._estimator.parameters import as_radius
+from cknn._estimator.rows import TrainingRowsMixin
 from cknn._inputs.tables import Table
+from cknn._model.filters import Filters, check_found, filters_of
 from cknn._model.model import Model
-from cknn._search.collect import nearest_graph, radius_arrays, radius_graph
+from cknn._search.collect import nearest_graph, nearest_matrices, radius_arrays, radius_graph
 from cknn._search.query.request import Request
 from cknn.distances._resolve import record_of
 
@@ -21,22 +23,61 @@ if TYPE_CHECKING:
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-class KNeighborsMixin(NeighborsBase):
+class KNeighborsMixin(TrainingRowsMixin):
     @overload
     def kneighbors(
-        self, X: Any = ..., n_neighbors: int | None = ..., return_distance: Literal[True] = ...
+        self,
+        X: Any = ...,
+        n_neighbors: int | None = ...,
+        return_distance: Literal[True] = ...,
+        *,
+        among: Any = ...,
+        same_group: Any = ...,
+        other_group: Any = ...,
     ) -> Pair: ...
     @overload
-    def kneighbors(self, X: Any, n_neighbors: int | None, return_distance: Literal[False]) -> np.ndarray: ...
-    @overload
     def kneighbors(
-        self, X: Any = ..., n_neighbors: int | None = ..., *, return_distance: Literal[False]
+        self,
+        X: Any,
+        n_neighbors: int | None,
+        return_distance: Literal[False],
+        *,
+        among: Any = ...,
+        same_group: Any = ...,
+        other_group: Any = ...,
     ) -> np.ndarray: ...
     @overload
     def kneighbors(
-        self, X: Any = ..., n_neighbors: int | None = ..., return_distance: bool = ...
+        self,
+        X: Any = ...,
+        n_neighbors: int | None = ...,
+        *,
+        return_distance: Literal[False],
+        among: Any = ...,
+        same_group: Any = ...,
+        other_group: Any = ...,
+    ) -> np.ndarray: ...
+    @overload
+    def kneighbors(
+        self,
+        X: Any = ...,
+        n_neighbors: int | None = ...,
+        return_distance: bool = ...,
+        *,
+        among: Any = ...,
+        same_group: Any = ...,
+        other_group: Any = ...,
     ) -> Pair | np.ndarray: ...
-    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        among: Any = None,
+        same_group: Any = None,
+        other_group: Any = None,
+    ) -> Any:
         """The nearest training rows of each query, sorted by distance and then by row number.
 
         Returns
@@ -55,13 +96,29 @@ class KNeighborsMixin(NeighborsBase):
         table = model.read_queries(X, self)
         # Written out, as each call costs a query of one row 3% more.
         k = model.checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, table)
-        request = Request(k, model.excluded, self.n_jobs, self.verbose)
-        found = request.into_matrices(model.index.n_rows if table is None else len(table), return_distance)
-        model.index.search(table, request, None)
+        if among is None and same_group is None and other_group is None:
+            request = Request(k, None, self.n_jobs, self.verbose)
+            found = request.into_matrices(
+                model.index.n_live if table is None else len(table), return_distance
+            )
+            model.index.search(table, request, None)
+        else:
+            request = model.request(
+                k, table, Filters(among, same_group, other_group), self.n_jobs, self.verbose
+            )
+            found = nearest_matrices(model.index, table, request, return_distance)
+            check_found(found[1], k)
         return found if return_distance else found[1]
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
+        *,
+        among: Any = None,
+        same_group: Any = None,
+        other_group: Any = None,
     ) -> csr_matrix:
         """`kneighbors` as a sparse matrix.
 
@@ -78,16 +135,27 @@ class KNeighborsMixin(NeighborsBase):
         model = model_of(self)
         table = model.read_queries(X, self)
         k = model.checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, table)
-        request = Request(k, model.excluded, self.n_jobs, self.verbose)
+        request = model.request(
+            k, table, filters_of(among, same_group, other_group), self.n_jobs, self.verbose
+        )
         graph = nearest_graph(model.index, table, request, wants_distances(mode))
+        check_found(graph[1], k)
         return as_sparse(graph, model.index.n_rows)
 
 
-class RadiusNeighborsMixin(NeighborsBase):
+class RadiusNeighborsMixin(TrainingRowsMixin):
     radius: float
 
     def radius_neighbors(
-        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+        *,
+        among: Any = None,
+        same_group: Any = None,
+        other_group: Any = None,
     ) -> Any:
         """The training rows within a radius of each query, sorted by distance and then by row number.
 
@@ -106,11 +174,20 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         model = model_of(self)
         table = model.read_queries(X, self)
-        found = radius_arrays(model.index, table, self._within(model, table, radius), return_distance)
+        request = self._within(model, table, radius, filters_of(among, same_group, other_group))
+        found = radius_arrays(model.index, table, request, return_distance)
         return found if return_distance else found[1]
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+        *,
+        among: Any = None,
+        same_group: Any = None,
+        other_group: Any = None,
     ) -> csr_matrix:
         """`radius_neighbors` as a sparse matrix.
 
@@ -126,7 +203,8 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         model = model_of(self)
         table = model.read_queries(X, self)
-        graph = radius_graph(model.index, table, self._within(model, table, radius), wants_distances(mode))
+        request = self._within(model, table, radius, filters_of(among, same_group, other_group))
+        graph = radius_graph(model.index, table, request, wants_distances(mode))
         return as_sparse(graph, model.index.n_rows)
 
     def _check_parameters(self) -> None:
@@ -134,8 +212,10 @@ class RadiusNeighborsMixin(NeighborsBase):
         if self.radius is not None:
             as_radius(self.radius, None, record_of(self.metric).is_signed)
 
-    def _within(self, model: Model, table: Table | None, radius: Any) -> Request:
+    def _within(
+        self, model: Model, table: Table | None, radius: Any, filters: Filters | None = None
+    ) -> Request:
         radii = as_radius(
             self.radius if radius is None else radius, model.count_queries(table), model.is_signed
         )
-        return Request(None, model.excluded, self.n_jobs, self.verbose, radius=radii)
+        return model.request(None, table, filters, self.n_jobs, self.verbose, radius=radii)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+import numpy as np
+
 from cknn._model.weights import Weights
 from cknn._vote.vote import Vote
 
@@ -14,6 +16,7 @@ class Columns:
     weights: Weights
     voters: Any = None
     vote_type: Any = Vote  # what counts the votes of `voters`
+    is_balanced = False
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
@@ -28,6 +31,18 @@ class Columns:
 
     def check_complete(self) -> None:
         """Refuse what is wrong only if no later batch is to come."""
+
+    def of_rows(self, rows: np.ndarray) -> Any:
+        """Their `y`."""
+        return None
+
+    def outputs(self, rows: Any = slice(None)) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each of a classifier's outputs, its classes and these rows' positions among them."""
+        return []
+
+    def class_weights(self) -> list[np.ndarray]:
+        """For each output, if classes are weighted."""
+        return []
 
     def state(self) -> dict[str, Any]:
         """The fields of a saved model."""

@@ -19,8 +19,12 @@ _PER_ROW = ("kth_distances", "densities", "scores")
 
 
 class Densities(Columns):
-    """`scores` are the negated factors, and a row whose score is below `offset` is an outlier."""
+    """`scores` are the negated factors, and a row whose score is below `offset` is an outlier.
 
+    The arrays have an entry for each live row. If some are removed, `live` has the numbers of the rest.
+    """
+
+    live: np.ndarray | None = None
     k: int
     offset: float
     kth_distances: np.ndarray
@@ -29,11 +33,18 @@ class Densities(Columns):
 
     @classmethod
     def measured(
-        cls, weights: Weights, distances: np.ndarray, rows: np.ndarray, contamination: Any, threads: int
+        cls,
+        weights: Weights,
+        distances: np.ndarray,
+        rows: np.ndarray,
+        contamination: Any,
+        threads: int,
+        live: Any,
     ) -> Self:
         """From each training row's neighbours among the others."""
         self = cls(weights)
-        self.k = rows.shape[1]
+        self.live = None if isinstance(live, range) else live
+        self.k, rows = rows.shape[1], self._places_of(rows)
         self.kth_distances = distances[:, -1].copy()
         self.densities = _by_spans(lambda s: self._densities_of(distances[s], rows[s]), rows.shape, threads)
         self.scores = _by_spans(lambda s: self._scores_of(self.densities[s], rows[s]), rows.shape, threads)
@@ -45,6 +56,7 @@ class Densities(Columns):
 
     def scores_of(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Of the queries that have these neighbours."""
+        rows = self._places_of(rows)
         with np.errstate(all="ignore"):
             return self._scores_of(self._densities_of(distances, rows), rows)
 
@@ -55,6 +67,9 @@ class Densities(Columns):
     def from_state(cls, state: dict[str, Any], settings: dict[str, Any], n_rows: int) -> Self:
         self = super().from_state(state, settings, n_rows)
         self.k, self.offset = as_count("k", state["k"]), float(state["offset"])
+        if (removed := state.get("removed")) is not None:
+            self.live = np.flatnonzero(~removed)
+            n_rows = len(self.live)
         for name in _PER_ROW:
             values = np.array(state[name], np.float64)
             if values.shape != (n_rows,):
@@ -62,6 +77,9 @@ class Densities(Columns):
             values.flags.writeable = False
             setattr(self, name, values)
         return self
+
+    def _places_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.live is None else self.live.searchsorted(rows)
 
     def _densities_of(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         reach = self.kth_distances.take(rows)

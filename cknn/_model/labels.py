@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -34,6 +33,7 @@ class Labels(Columns):
         self.class_weight = class_weight
         self._codes = codes
         self._totals = totals
+        self.is_balanced = totals is not None
         self.weights = weights
         self.voters = voters
 
@@ -56,28 +56,45 @@ class Labels(Columns):
             codes = places[codes]
         return self._with_rows(present, codes, as_weights(sample_weight, n_rows))
 
-    @cached_property
-    def most_frequent(self) -> list:
-        """Each output's commonest class, by sample weight."""
-        counts = np.bincount(self.state()["codes"], self.weights.values)
-        return [self.voters.classes[counts.argmax()]]
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        return self.voters.classes[self.outputs(rows)[0][1]]
+
+    def outputs(self, rows: Any = slice(None)) -> list[tuple[np.ndarray, np.ndarray]]:
+        codes, class_of_code = self.voters.codes[rows], self.voters.class_of_code
+        return [(self.voters.classes, codes if class_of_code is None else class_of_code[codes])]
+
+    def class_weights(self) -> list[np.ndarray]:
+        return [] if self.voters.class_weights is None else [self.voters.class_weights]
+
+    def totals(self) -> list:
+        return [self._totals]
+
+    def with_totals(self, totals: list[np.ndarray]) -> Self:
+        voters = self.voters_with([balanced_weights(totals[0])])
+        return type(self)(self.class_weight, self._codes, totals[0], self.weights, voters)
+
+    def voters_with(self, class_weights: list[np.ndarray]) -> Voters:
+        own = self.voters
+        return Voters(own.classes, own.codes, own.class_of_code, class_weights[0], None, own.sample_weights)
 
     def check_complete(self) -> None:
         check_weighted_classes(self.class_weight, self.voters.classes)
         check_some_weight(self.weights.n_eligible)
 
     def state(self) -> dict[str, Any]:
-        codes, class_of_code = self.voters.codes, self.voters.class_of_code
-        positions = codes if class_of_code is None else class_of_code[codes]
-        return {"sample_weight": self.weights.values, "classes": self.voters.classes, "codes": positions}
+        [(classes, positions)] = self.outputs()
+        return {"sample_weight": self.weights.values, "classes": classes, "codes": positions}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], settings: dict[str, Any], n_rows: int) -> Self:
         codes = np.asarray(state["codes"])
         classes = checked_classes(state["classes"], codes, n_rows)
-        return cls.empty(settings)._with_rows(classes, codes, as_weights(state["sample_weight"], n_rows))
+        weights = as_weights(state["sample_weight"], n_rows)
+        return cls.empty(settings)._with_rows(classes, codes, weights, state.get("removed"))
 
-    def _with_rows(self, classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None) -> Self:
+    def _with_rows(
+        self, classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None, removed: Any = None
+    ) -> Self:
         """Add rows, of which row i is of class `classes[codes[i]]`."""
         old = self.voters
         merged, old_places, new_places = merge_classes(old.classes, classes, ("the fitted y", "this y"))
@@ -99,7 +116,7 @@ class Labels(Columns):
         if self._totals is not None:
             totals = np.zeros(len(merged))
             totals[old_places] = self._totals
-            add_to_totals(totals, codes, sample_weights)
+            add_to_totals(totals, codes, sample_weights, removed)
             class_weights = balanced_weights(totals)
         elif class_weights is not None and not class_weights.all():
             weightless = (class_weights == 0)[codes]
@@ -175,8 +192,12 @@ def check_weighted_classes(class_weight: Any, classes: np.ndarray) -> None:
             )
 
 
-def add_to_totals(totals: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None) -> None:
+def add_to_totals(
+    totals: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None, removed: Any = None
+) -> None:
     """Add each row's weight to its class's, one by one, so that any split into batches rounds alike."""
+    if removed is not None:
+        sample_weights = np.where(removed, 0.0, 1.0 if sample_weights is None else sample_weights)
     with np.errstate(over="ignore"):  # `balanced_weights` refuses an infinite total.
         np.add.at(totals, codes, 1.0 if sample_weights is None else sample_weights)
 

@@ -2,51 +2,140 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cknn._inputs.names import FeatureNames, check_columns
 from cknn._inputs.options import as_count
 from cknn._inputs.rounding import check_rounding
+from cknn._inputs.sparse import SparseRows
 from cknn._inputs.tables import Table, as_table
 from cknn._model.columns import Columns
+from cknn._model.counting import FilteredCount
+from cknn._model.filters import Filters, excluded_by, read_rows
+from cknn._model.groups import Groups
+from cknn._model.removal import columns_without
 from cknn._search.collect import nearest_matrices
-from cknn._search.index import Index
+from cknn._search.held_rows import as_array, as_index
+from cknn._search.index import REMOVED, Index
 from cknn._search.query.request import Request
 from cknn._search.query.schedule import TYPICAL_LIST_LENGTH
-from cknn._search.storage.store import Settings
+from cknn._search.storage.store import Builder, Settings
 from cknn._threads import thread_count
 from cknn._vote.vote import Vote
 from cknn.distances._resolve import record_of, resolve_metric
 
 
+class RowType(NamedTuple):
+    """How the training rows came, whatever the index has made of them."""
+
+    dtype: np.dtype
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, table: Table) -> RowType:
+        return cls(table.dtype, isinstance(table, SparseRows))
+
+
 class Model:
     """The index, the training columns beside it, and the parameters that they were built with."""
 
-    __slots__ = (
-        "columns",
-        "excluded",
-        "feature_names",
-        "index",
-        "is_signed",
-        "n_eligible",
-        "schema",
-        "settings",
-    )
-
-    def __init__(self, index: Index, settings: dict[str, Any], names: FeatureNames, columns: Columns) -> None:
+    def __init__(
+        self,
+        index: Index,
+        settings: dict[str, Any],
+        names: FeatureNames,
+        columns: Columns,
+        groups: Groups | None = None,
+        row_type: RowType = RowType(np.dtype(float), False),  # noqa: B008
+    ) -> None:
         self.index = index
         self.settings = settings
         self.schema = settings.get("schema")  # how a table with text becomes numbers, if the metric reads one
         self.is_signed = record_of(settings["metric"]).is_signed
         self.feature_names = names
         self.columns = columns
-        self.excluded = columns.weights.excluded
-        self.n_eligible = columns.weights.n_eligible
+        self.groups = groups
+        self.row_type = row_type
+        self.excluded = index.states  # not 0 for a row that is never a neighbour
+        self.n_eligible = index.n_searched
+
+    def replaced(self, **changes: Any) -> Model:
+        fields: dict[str, Any] = {"index": self.index, "settings": self.settings, "names": self.feature_names}
+        fields |= {"columns": self.columns, "groups": self.groups, "row_type": self.row_type}
+        return Model(**(fields | changes))
 
     def with_columns(self, columns: Columns) -> Model:
-        return Model(self.index, self.settings, self.feature_names, columns)
+        return self.replaced(columns=columns)
+
+    def appended(
+        self, table: Table, settings: dict[str, Any], given: tuple, groups: Any, threads: int
+    ) -> Model:
+        """`given` goes to the columns."""
+        if (groups is None) != (self.groups is None):
+            how = "with" if groups is None else "without"
+            raise ValueError(f"The model was fitted {how} groups, so each batch must come {how} them.")
+        columns = self.columns.appended(len(table), *given)
+        groups = self.groups and self.groups.appended(groups, len(table))
+        weightless = columns.weights.excluded
+        index = self.index.appended(table, threads, None if weightless is None else weightless[-len(table) :])
+        row_type = RowType(np.promote_types(self.row_type.dtype, table.dtype), self.row_type.is_sparse)
+        return Model(index, settings, self.feature_names, columns, groups, row_type)
+
+    def without(self, rows: Any, threads: int) -> Model:
+        numbers = self._live_numbers(rows)
+        if (numbers[1:] <= numbers[:-1]).any():
+            numbers = np.unique(numbers)
+        if not len(numbers):
+            return self
+        if len(numbers) == self.index.n_live:
+            raise ValueError("A model needs a training row, so the last of them cannot be removed.")
+        index = self.index.without(numbers, threads)
+        assert index.states is not None
+        columns = columns_without(self.columns, numbers, index.states, self.settings)
+        return Model(index, self.settings, self.feature_names, columns, self.groups, self.row_type)
+
+    def training_data(self, rows: Any) -> tuple[Any, Any]:
+        numbers = as_array(self.index.live) if rows is None else self._live_numbers(rows)
+        X = self.without_removed_columns(self.index.rows() if rows is None else self.index.take(numbers))
+        if self.schema is not None:
+            return self.schema.decode(X), self.columns.of_rows(numbers)
+        if self.row_type.is_sparse and not isinstance(X, SparseRows):
+            X = SparseRows.from_dense(X)
+        X = X.to_scipy() if isinstance(X, SparseRows) else X
+        return X.astype(self.row_type.dtype, copy=False), self.columns.of_rows(numbers)
+
+    def without_removed_columns(self, rows: Any) -> Any:
+        """Takes the rows over. Those of a precomputed matrix hold their distances to the removed rows."""
+        index = self.index
+        if not index.metric.reads_row_numbers or index.n_live == index.n_rows:
+            return rows
+        removed: Any = index.states == REMOVED
+        if not isinstance(rows, SparseRows):
+            rows[:, removed] = 0
+            return rows
+        kept = ~removed[rows.indices]
+        return SparseRows(
+            rows.data[kept], rows.indices[kept], np.append(0, kept.cumsum())[rows.indptr], len(removed)
+        )
+
+    @cached_property
+    def most_frequent(self) -> list:
+        """Each output's commonest class, by sample weight."""
+        live, weights = as_index(self.index.live), self.columns.weights.values
+        return [
+            classes[np.bincount(codes, None if weights is None else weights[live]).argmax()]
+            for classes, codes in self.columns.outputs(live)
+        ]
+
+    def _live_numbers(self, rows: Any) -> np.ndarray:
+        numbers = read_rows(rows, "rows", self.index.n_rows)
+        numbers = np.flatnonzero(numbers) if numbers.dtype == bool else numbers
+        if self.index.states is not None and (is_removed := self.index.states[numbers] == REMOVED).any():
+            raise ValueError(f"Row {numbers[is_removed.argmax()]} has been removed.")
+        return numbers
 
     def read_queries(self, X: Any, estimator: object) -> Table | None:
         """X as a table with the training columns. None stands for the training rows."""
@@ -79,50 +168,95 @@ class Model:
         return table
 
     def count_queries(self, table: Table | None) -> int:
-        return self.index.n_rows if table is None else table.shape[0]
+        return self.index.n_live if table is None else table.shape[0]
 
     def checked_k(self, k: Any, table: Table | None, for_vote: bool = False) -> int:
         if type(k) is int and 0 < k < self.n_eligible:
             return k
         n_queries = self.count_queries(table)
-        return checked_k(k, self.index.n_rows, self.n_eligible, table is None, for_vote, n_queries)
+        return checked_k(k, self.index.n_live, self.n_eligible, table is None, for_vote, n_queries)
 
-    def count_votes(self, table: Table | None, vote: Vote, n_jobs: int | None, verbose: bool) -> None:
+    def request(
+        self,
+        k: int | None,
+        table: Table | None,
+        filters: Filters | None,
+        *options: Any,
+        radius: np.ndarray | None = None,
+    ) -> Request:
+        """`options` are those of a `Request`, from `n_jobs` on."""
+        if filters is None:
+            return Request(k, None, *options, radius=radius)
+        excluded = None if filters.among is None else excluded_by(filters.among, self.index.n_rows)
+        request = Request(k, excluded, *options, radius=radius)
+        if filters.same_group is None and filters.other_group is None:
+            return request
+        if self.groups is None:
+            raise ValueError("same_group and other_group need the training rows' groups: pass groups to fit.")
+        same, other = (
+            None if given is None else self.groups.of_queries(given, name, self.count_queries(table))
+            for name, given in zip(Filters._fields[1:], filters[1:], strict=True)
+        )
+        return request.by_group(self.groups, same, other)
+
+    def count_votes(
+        self,
+        table: Table | None,
+        vote: Vote,
+        n_jobs: int | None,
+        verbose: bool,
+        count: FilteredCount | None = None,
+    ) -> None:
         """Search for each query, and have `vote` count its neighbours."""
-        request = Request(vote.depth, self.excluded, n_jobs, verbose, vote.include_ties)
+        consume: Any
+        if count is None:
+            request, consume = Request(vote.depth, None, n_jobs, verbose, vote.include_ties), vote.count
+        else:
+            request = self.request(vote.depth, table, count.filters, n_jobs, verbose, vote.include_ties)
+            consume = count.begin(vote, request)
         if vote.weigh is None:
-            self.index.search(table, request, vote.count)
+            self.index.search(table, request, consume)
             return
         # As in scikit-learn, a `weights` function sees all the distances at once, on the caller's thread.
         distances, rows = nearest_matrices(self.index, table, request)
         queries = None if not vote.include_ties else self.index.rows() if table is None else table[:]
-        vote.count(self.index.as_lists(distances, rows, queries, request))
+        consume(self.index.as_lists(distances, rows, queries, request))
 
     def count_votes_within(
-        self, table: Table | None, vote: Vote, radius: np.ndarray, n_jobs: int | None, verbose: bool
+        self,
+        table: Table | None,
+        vote: Vote,
+        radius: np.ndarray,
+        n_jobs: int | None,
+        verbose: bool,
+        count: FilteredCount | None = None,
     ) -> None:
         """The lists are counted as they come. One thread keeps a `weights` function on the caller's."""
         threads = n_jobs if vote.weigh is None else 1
-        request = Request(None, self.excluded, threads, verbose, radius=radius)
+        request = self.request(
+            None, table, None if count is None else count.filters, threads, verbose, radius=radius
+        )
         request.wants_order = vote.needs_order
-        self.index.search(table, request, vote.count)
+        self.index.search(table, request, vote.count if count is None else count.begin(vote, request))
 
 
-def build_index(table: Table, names: FeatureNames, settings: dict[str, Any]) -> Index:
+def build_index(
+    table: Table, names: FeatureNames, settings: dict[str, Any], states: np.ndarray | None = None
+) -> Index:
+    builder = builder_for(table.shape, names, settings)
+    return Index.build(table, builder.metric, builder.settings, builder.threads, states)
+
+
+def builder_for(shape: tuple[int, ...], names: FeatureNames, settings: dict[str, Any]) -> Builder:
     metric = resolve_metric(
-        settings["metric"],
-        settings["p"],
-        settings["metric_params"],
-        table.shape[1],
-        names,
-        settings.get("schema"),
+        settings["metric"], settings["p"], settings["metric_params"], shape[1], names, settings.get("schema")
     )
     search = Settings(
         "kd_tree" if settings["algorithm"] == "ball_tree" else settings["algorithm"],
         None if settings["leaf_size"] is None else int(settings["leaf_size"]),
-        int(min(settings["n_neighbors"] or TYPICAL_LIST_LENGTH, table.shape[0])),
+        int(min(settings["n_neighbors"] or TYPICAL_LIST_LENGTH, shape[0])),
     )
-    return Index.build(table, metric, search, thread_count(settings["n_jobs"]))
+    return Builder(metric, thread_count(settings["n_jobs"]), search)
 
 
 def check_graph_layout(X: Any) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -67,6 +66,7 @@ class OutputLabels(Columns):
         self._classes = classes
         self._codes = codes
         self._totals = totals
+        self.is_balanced = totals is not None
         if codes is not None:
             self.voters = OutputVoters(classes, codes.values, self._class_weights(), weights.values)
 
@@ -96,12 +96,24 @@ class OutputLabels(Columns):
             codes = _renumbered(codes, places, present)
         return self._with_rows(present, codes, as_weights(sample_weight, n_rows))
 
-    @cached_property
-    def most_frequent(self) -> list:
-        codes, weights = self.voters.codes, self.weights.values
-        return [
-            own[np.bincount(codes[:, output], weights).argmax()] for output, own in enumerate(self._classes)
-        ]
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        labels = [classes[codes] for classes, codes in self.outputs(rows)]
+        return np.stack(labels, axis=1, dtype=self.voters.dtype, casting="unsafe")
+
+    def outputs(self, rows: Any = slice(None)) -> list[tuple[np.ndarray, np.ndarray]]:
+        return list(zip(self._classes, self.voters.codes[rows].T, strict=True))
+
+    def class_weights(self) -> list[np.ndarray]:
+        return self._class_weights() or []
+
+    def totals(self) -> Any:
+        return self._totals
+
+    def with_totals(self, totals: list[np.ndarray]) -> Self:
+        return type(self)(self.class_weight, self.weights, self._classes, self._codes, totals)
+
+    def voters_with(self, class_weights: list[np.ndarray]) -> OutputVoters:
+        return OutputVoters(self._classes, self.voters.codes, class_weights, self.weights.values)
 
     def check_complete(self) -> None:
         if isinstance(self.class_weight, Mapping):
@@ -118,9 +130,12 @@ class OutputLabels(Columns):
         if codes.shape[1] != len(state["classes"]) or codes.shape[1] < 2:
             raise ValueError("classes must have a list for each of several columns of codes.")
         classes = [checked_classes(*each, n_rows) for each in zip(state["classes"], codes.T, strict=True)]
-        return cls.empty(settings)._with_rows(classes, codes, as_weights(state["sample_weight"], n_rows))
+        weights = as_weights(state["sample_weight"], n_rows)
+        return cls.empty(settings)._with_rows(classes, codes, weights, state.get("removed"))
 
-    def _with_rows(self, classes: list[np.ndarray], codes: np.ndarray, weights: np.ndarray | None) -> Self:
+    def _with_rows(
+        self, classes: list[np.ndarray], codes: np.ndarray, weights: np.ndarray | None, removed: Any = None
+    ) -> Self:
         if self._codes is None:
             old_places: list[np.ndarray] = []
             all_codes = AppendOnly(np.empty((0, len(classes)), _code_type(classes)))
@@ -137,7 +152,7 @@ class OutputLabels(Columns):
             for output, own in enumerate(totals):
                 if self._totals is not None:
                     own[old_places[output]] = self._totals[output]
-                add_to_totals(own, codes[:, output], weights)
+                add_to_totals(own, codes[:, output], weights, removed)
         all_weights = self.weights.appended(len(codes), weights)
         return type(self)(self.class_weight, all_weights, classes, all_codes.appended(codes), totals)
 

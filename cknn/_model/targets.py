@@ -33,6 +33,9 @@ class Targets(Columns):
     def check_complete(self) -> None:
         check_some_weight(self.weights.n_eligible)
 
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        return self.voters.targets[rows]
+
     def state(self) -> dict[str, Any]:
         return {"sample_weight": self.weights.values, "targets": self.voters.targets}
 

@@ -2,42 +2,54 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
+import io
 import json
 import math
+import mmap
 import os
-import re
-import shutil
-import stat
-import sys
-import uuid
+import struct
 import zipfile
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Mapping
+from functools import partial
+from operator import call
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-if sys.platform != "win32":
-    import fcntl
+from cknn._machine import usable_cores
+from cknn._saved.replacing import replace_file
+from cknn._threads import run, spans
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# Every array that is read starts on a multiple of the first, and is followed by this many readable bytes.
+ALIGNMENT = 64
+PADDING = 512
 
 _HEADER_MEMBER = "header.json"
 _PLAIN_KINDS = "biufSU"
 _NPY_VERSION = (1, 0)
-# ZIP's own checksums leave out its directory, so the archive's comment holds one for the whole file.
-_CHECKSUM_LABEL = b"cknn sha256 "
+_LONGEST_NPY_HEADER = 10 + 0xFFFF
+# ZIP's own checksums cover only its members, so the archive's comment holds one for all but the arrays.
+_FRAME_LABEL = b"cknn sha256 of frame "
+_WHOLE_LABEL = b"cknn sha256 "  # Version 1 has one for the whole file.
 _CHECKSUM_SIZE = 64
-_READ_SIZE = 1 << 20
-_DRAFT_NAME = re.compile(r"\.cknn-[0-9a-f]{32}\.tmp")
+_PIECE_SIZE = 1 << 22
+# A member's own header: its fixed part, which ends in the lengths of its name and its extra fields.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_ZIP64_FIELD_SIZE = 20
+_FIELD_HEADER = struct.Struct("<HH")
+_FILLER_FIELD = 0xD935
+
+Places = dict[zipfile.ZipInfo, int]  # where each array's member starts in the file
 
 
 def write_container(
     path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
-    """Write the file in one step: if anything fails, what was at `path` stays as it was."""
     for name, array in arrays.items():
         if array.dtype.kind not in _PLAIN_KINDS:
             raise TypeError(
@@ -46,130 +58,106 @@ def write_container(
     text = json.dumps({"format_version": FORMAT_VERSION, "model": header}, indent=1)
 
     def write(file: IO[bytes]) -> None:
-        _write_archive(file, text, arrays)
-        file.write(_checksum(file))
+        # A bare ZipInfo has a fixed date, so equal models give equal files.
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.comment = _FRAME_LABEL + bytes(_CHECKSUM_SIZE)
+            archive.writestr(zipfile.ZipInfo(_HEADER_MEMBER), text)
+            for name, array in arrays.items():
+                with archive.open(
+                    _aligned_member(f"{name}.npy", file.tell()), "w", force_zip64=True
+                ) as member:
+                    _write_array(member, array)
+        file.write(_checksum(file, _places(file, archive)))
 
-    _check_replaceable(path)
-    target = os.path.realpath(os.fsdecode(path))
-    folder = os.path.dirname(target)
-    _remove_abandoned_drafts(folder)
-    is_saved = False
-    while not is_saved:
-        draft = os.path.join(folder, f".cknn-{uuid.uuid4().hex}.tmp")
-        try:
-            is_saved = _save_through(draft, target, write)
-        except OSError as error:
-            if error.filename != draft:
-                raise
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            with contextlib.suppress(OSError):
-                os.remove(draft)
+    replace_file(path, write)
 
 
-def read_container(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays. Raises ValueError unless the file is whole and of a known version."""
+def read_container(
+    path: str | os.PathLike[str], is_mapped: bool = False
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays. Raises ValueError unless the file is whole and of a known version.
+
+    Mapped arrays are read-only, and their checksums are not checked.
+    """
     with open(os.fspath(path), "rb") as file:
         try:
-            size = _check_integrity(file)
-            with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, size)
+            header, places = _read_frame(file)
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if is_mapped else None
+            return header, {
+                member.filename.removesuffix(".npy"): _read_array(file, mapped, member, start)
+                for member, start in places.items()
+            }
         except MemoryError:
             raise
         except Exception as error:  # The ZIP, JSON and NumPy parsers each raise several kinds.
             raise ValueError(f"Cannot load {os.fspath(path)!r}: {error}") from error
 
 
-def _check_replaceable(path: str | os.PathLike[str]) -> None:
-    try:
-        mode = os.stat(path).st_mode
-    except FileNotFoundError:
-        return
-    if not stat.S_ISREG(mode):
-        kind = IsADirectoryError if stat.S_ISDIR(mode) else shutil.SpecialFileError
-        raise kind(
-            f"Cannot save to {os.fspath(path)!r}: it is not a regular file, and saving would replace it. "
-            "Give the path of a file."
+def _aligned_member(name: str, position: int) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(name)
+    gap = (
+        -(position + _LOCAL_HEADER.size + len(name.encode()) + _FIELD_HEADER.size + _ZIP64_FIELD_SIZE)
+        % ALIGNMENT
+    )
+    member.extra = _FIELD_HEADER.pack(_FILLER_FIELD, gap) + bytes(gap)
+    return member
+
+
+def _write_array(member: IO[bytes], array: np.ndarray) -> None:
+    """As `npy.write_array`, which would copy all that it writes to a stream."""
+    description = npy.header_data_from_array_1_0(array)
+    npy.write_array_header_1_0(member, description)
+    content = array.ravel("F" if description["fortran_order"] else "C").view(np.uint8)
+    for span in spans(len(content), _PIECE_SIZE):
+        member.write(content[span].data)
+    member.write(bytes(PADDING))
+
+
+def _places(file: IO[bytes], archive: zipfile.ZipFile) -> Places:
+    places, end, size = {}, 0, file.seek(0, os.SEEK_END)
+    for member in archive.infolist():
+        if member.compress_type != zipfile.ZIP_STORED:
+            raise ValueError("the file is damaged, or has compressed members, which cknn does not read.")
+        if not end <= member.header_offset <= size - _LOCAL_HEADER.size:
+            raise ValueError("the file is damaged, as its members overlap.")
+        file.seek(member.header_offset)
+        start = (
+            member.header_offset
+            + _LOCAL_HEADER.size
+            + sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
         )
+        if (end := start + member.file_size) > size - _CHECKSUM_SIZE:
+            raise ValueError("the file is damaged, as its members claim more bytes than it has.")
+        if member.filename != _HEADER_MEMBER:
+            places[member] = start
+    return places
 
 
-def _save_through(draft: str, target: str, write: Callable[[IO[bytes]], None]) -> bool:
-    """False if another save took the draft for abandoned, in the moment when it was not held."""
-    with open(draft, "x+b") as file:
-        with contextlib.suppress(OSError):  # Where nothing can be locked, no draft is removed either.
-            _hold(file, wait=True)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
-        write(file)
-        file.flush()
-        os.fsync(file.fileno())
-        if sys.platform == "win32":  # It cannot rename an open file.
-            file.close()
-        try:
-            os.replace(draft, target)
-        except FileNotFoundError:
-            if os.path.exists(draft):
-                raise
-            return False
-    return True
-
-
-def _hold(file: IO[bytes], wait: bool) -> None:
-    """Lock a draft until it is closed or its process dies. On Windows an open file cannot be removed."""
-    if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
-
-
-def _remove_abandoned_drafts(folder: str) -> None:
-    """Remove what killed saves have left. A running save holds its draft."""
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if _DRAFT_NAME.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
-                with contextlib.suppress(OSError):
-                    with open(entry, "rb") as file:
-                        _hold(file, wait=False)
-                    os.remove(entry)
-
-
-def _write_archive(file: IO[bytes], header_text: str, arrays: Mapping[str, np.ndarray]) -> None:
-    # A bare ZipInfo has a fixed date, so equal models give equal files.
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.comment = _CHECKSUM_LABEL + bytes(_CHECKSUM_SIZE)
-        archive.writestr(zipfile.ZipInfo(_HEADER_MEMBER), header_text)
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=_NPY_VERSION, allow_pickle=False)
-
-
-def _checksum(file: IO[bytes]) -> bytes:
-    """The digest of all that precedes the checksum's place, where the file is left positioned."""
-    end = file.seek(-_CHECKSUM_SIZE, os.SEEK_END)
-    file.seek(0)
+def _checksum(file: IO[bytes], left_out: Places) -> bytes:
+    """The digest of what precedes the checksum's place, where the file is left positioned."""
+    stops = [*left_out.values(), file.seek(-_CHECKSUM_SIZE, os.SEEK_END)]
+    starts = [0, *(start + member.file_size for member, start in left_out.items())]
     digest = hashlib.sha256()
-    for start in range(0, end, _READ_SIZE):
-        digest.update(file.read(min(_READ_SIZE, end - start)))
+    for start, stop in zip(starts, stops, strict=True):
+        file.seek(start)
+        for span in spans(stop - start, _PIECE_SIZE):
+            digest.update(file.read(span.stop - span.start))
     return digest.hexdigest().encode()
 
 
-def _check_integrity(file: IO[bytes]) -> int:
-    """Check the file against its checksum, and return its size."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - _CHECKSUM_SIZE - len(_CHECKSUM_LABEL)))
-    label = file.read(len(_CHECKSUM_LABEL))
-    stored = file.read()
-    if label != _CHECKSUM_LABEL or len(stored) != _CHECKSUM_SIZE:
+def _read_frame(file: IO[bytes]) -> tuple[dict[str, Any], Places]:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _CHECKSUM_SIZE - len(_FRAME_LABEL)))
+    ending = file.read()
+    label, stored = ending[:-_CHECKSUM_SIZE], ending[-_CHECKSUM_SIZE:]
+    if not label.endswith((_FRAME_LABEL, _WHOLE_LABEL)):
         raise ValueError("the file is truncated or damaged, or is not a saved cknn model.")
-    if _checksum(file) != stored:
+    try:
+        archive = zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
+        raise ValueError(f"the file is damaged: {error}") from error
+    places = _places(file, archive)
+    if _checksum(file, places if label == _FRAME_LABEL else {}) != stored:
         raise ValueError("the file is damaged, as it does not match its checksum.")
-    return size
-
-
-def _read_archive(archive: zipfile.ZipFile, size: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    members = archive.infolist()
-    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
-        raise ValueError("the file has compressed members, which this version of cknn does not read.")
-    if sum(member.file_size for member in members) > size:
-        raise ValueError("the file is damaged, as its members claim more bytes than it has.")
     document = json.loads(archive.read(_HEADER_MEMBER))
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is int and version > FORMAT_VERSION:
@@ -179,23 +167,44 @@ def _read_archive(archive: zipfile.ZipFile, size: int) -> tuple[dict[str, Any], 
         )
     if type(version) is not int or version < 1 or not isinstance(document.get("model"), dict):
         raise ValueError("the file is damaged, as its header lacks a format version or a model.")
-    arrays = {
-        member.filename.removesuffix(".npy"): _read_array(archive, member)
-        for member in members
-        if member.filename != _HEADER_MEMBER
-    }
-    return document["model"], arrays
+    return document["model"], places
 
 
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
-    with archive.open(member) as stream:
-        if npy.read_magic(stream) != _NPY_VERSION:
-            raise ValueError(f"{member.filename!r} is not in version 1.0 of NumPy's format.")
-        shape, _, dtype = npy.read_array_header_1_0(stream)
-        if dtype.kind not in _PLAIN_KINDS or dtype.itemsize == 0:
-            raise ValueError(f"{member.filename!r} has the dtype {dtype}, not numbers or fixed-width text.")
-        # NumPy allocates what the shape asks for before it reads a byte.
-        if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
-            raise ValueError(f"the file is damaged, as {member.filename!r} does not fit its shape {shape}.")
-        stream.seek(0)
-        return npy.read_array(stream, allow_pickle=False)
+def _read_array(file: IO[bytes], mapped: mmap.mmap | None, member: zipfile.ZipInfo, start: int) -> np.ndarray:
+    if mapped is not None:
+        array, n_after = _as_array(np.frombuffer(mapped, np.uint8, member.file_size, start), member)
+        if n_after == PADDING and array.ctypes.data % ALIGNMENT == 0:
+            return array
+    array, _ = _as_array(_read_member(file, member, start), member)
+    if array.size and array.ctypes.data % ALIGNMENT:
+        raise ValueError(f"the file is damaged, as the header of {member.filename!r} has an odd length.")
+    return array
+
+
+def _read_member(file: Any, member: zipfile.ZipInfo, start: int) -> np.ndarray:
+    """One thread sums each piece while another reads the next."""
+    memory = np.empty(ALIGNMENT + member.file_size + PADDING, np.uint8)
+    content = memory[-memory.ctypes.data % ALIGNMENT :][: member.file_size]
+    pieces = [content[span] for span in spans(len(content), _PIECE_SIZE)]
+    threads, checksum = min(usable_cores(), len(pieces)), 0
+    file.seek(start)
+    for earlier, piece in zip([content[:0], *pieces], [*pieces, content[:0]], strict=True):
+        tasks = [partial(zlib.crc32, earlier.data, checksum), partial(file.readinto, piece)]
+        checksum, _ = run(call, tasks, max(threads, 1))
+    if checksum != member.CRC:
+        raise ValueError(f"the file is damaged, as {member.filename!r} does not match its checksum.")
+    return content
+
+
+def _as_array(content: np.ndarray, member: zipfile.ZipInfo) -> tuple[np.ndarray, int]:
+    """The array in a member, and how many bytes follow it there."""
+    stream = io.BytesIO(content[:_LONGEST_NPY_HEADER].tobytes())
+    if npy.read_magic(stream) != _NPY_VERSION:
+        raise ValueError(f"{member.filename!r} is not in version 1.0 of NumPy's format.")
+    shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
+    if dtype.kind not in _PLAIN_KINDS or dtype.itemsize == 0:
+        raise ValueError(f"{member.filename!r} has the dtype {dtype}, not numbers or fixed-width text.")
+    n_after = len(content) - stream.tell() - math.prod(shape) * dtype.itemsize
+    if n_after not in (0, PADDING) or min(shape, default=0) < 0:
+        raise ValueError(f"the file is damaged, as {member.filename!r} does not fit its shape {shape}.")
+    return np.ndarray(shape, dtype, content, stream.tell(), order="F" if is_fortran else "C"), n_after

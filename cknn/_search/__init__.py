@@ -6,6 +6,8 @@ least by (distance, row). Only the last two decide anything, so the choice of fi
 
     index.py, collect.py       the index, its one way to search, and gathering what that finds
     within.py                  radius searches that need no distances
+    held_rows.py, saving.py    reading rows back by number; the index in a saved file
+    filtering.py               three ways to search where only some rows are allowed
     choose.py, structure.py    which search structure a segment gets
     ledger.pyx                 when real queries have shown that choice to be wrong
     query/                     a request, its batches and chunks, and the lists that come back

@@ -28,13 +28,13 @@ Graph = tuple[np.ndarray | None, np.ndarray, np.ndarray]  # distances, rows and 
 def nearest_matrices(
     index: Index, queries: Table | None, request: Request, with_distances: bool = True
 ) -> tuple[Any, np.ndarray]:
-    out = request.into_matrices(index.n_rows if queries is None else queries.shape[0], with_distances)
+    out = request.into_matrices(index.n_live if queries is None else queries.shape[0], with_distances)
     index.search(queries, request, None)
     return out
 
 
 def nearest_graph(index: Index, queries: Table | None, request: Request, with_distances: bool) -> Graph:
-    shape = (index.n_rows if queries is None else queries.shape[0], request.k)
+    shape = (index.n_live if queries is None else queries.shape[0], request.k)
     check_memory(shape[0] * shape[1] * 12, "The graph", "Ask for fewer neighbours.")
     rows = np.empty(shape, _index_type(index, shape[0] * shape[1]))
     distances = np.empty(shape) if with_distances else None
@@ -82,7 +82,7 @@ def radius_graph(index: Index, queries: Table | None, request: Request, with_dis
             raise _SpanTooLong
 
     with progress_bar(request.verbose, n_queries) as progress:
-        quiet = Request(None, request.excluded, request.n_jobs, radius=request.radius)
+        quiet = request.quiet(request.n_jobs)
         while start < n_queries:
             stop = min(start + threads * max(PAIRS_PER_THREAD // length, 1), n_queries)
             held.clear()
@@ -123,7 +123,7 @@ class ResultSize:
 
     def __init__(self, index: Index, queries: Table | None, request: Request, pair_bytes: int) -> None:
         self.index, self.queries, self.request, self.pair_bytes = index, queries, request, pair_bytes
-        self.n_queries = index.n_rows if queries is None else queries.shape[0]
+        self.n_queries = index.n_live if queries is None else queries.shape[0]
         self.n_pairs = 0
         self.lock = allocate_lock()
         self.is_projected = fits_in_memory(self.n_queries * index.n_rows * pair_bytes)
@@ -148,7 +148,7 @@ class ResultSize:
 
     def _sampled_lengths(self) -> np.ndarray:
         lengths: list[int] = []
-        request = Request(None, self.request.excluded, radius=self.request.radius)
+        request = self.request.quiet(1)
         request.wants_order = False
         for number in scattered(self.n_queries, min(PROJECTED_QUERIES, self.n_queries)).tolist():
             self.index.search(

@@ -10,6 +10,7 @@ cdef class Segment:
     cdef Search search
     cdef readonly Metric metric
     cdef readonly cnp.ndarray rows
+    cdef object own_numbers, positions
     cdef readonly str algorithm
     cdef readonly Py_ssize_t block_size  # how many queries it likes to search for at once
     cdef readonly Py_ssize_t inline_queries  # up to this many cost less than planning threads for them would

@@ -1,11 +1,13 @@
 """What every search structure offers. Once built, a segment's rows and answers never change."""
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.math cimport fabs, ilogb, isfinite, ldexp
 
 from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, is_mapped
 from cknn._search.storage.rows cimport FLOAT64, Matrix
-from cknn._search.storage.views cimport matrix_of
+from cknn._search.storage.views cimport matrix_of, vector_data
 
 cnp.import_array()
 
@@ -69,6 +71,48 @@ cdef class Segment:
     @property
     def dtype(self):
         return self.rows.dtype
+
+    @property
+    def numbers(self):
+        """Those of its rows among the training rows: a range, or an ascending array."""
+        return range(len(self)) if self.own_numbers is None else self.own_numbers
+
+    @property
+    def can_measure_rows(self):
+        """Whether it stores its rows as the distance of record reads them."""
+        return self.view.rows.data != NULL or self.view.sparse != NULL
+
+    def numbered(self, numbers):
+        """The last step of building. A segment with no numbers is never searched or read."""
+        self.own_numbers = numbers
+        self.view.first_row = numbers[0] if len(numbers) else 0
+        if not isinstance(numbers, range):
+            self.view.numbers = <const Py_ssize_t*>vector_data(numbers, cnp.NPY_INTP, len(self))
+        return self
+
+    def stored_places(self, places):
+        """The lines of `rows` that hold these of its rows."""
+        cdef Py_ssize_t position
+        cdef int* positions
+        if not self.view.rows_in_leaf_order:
+            return places
+        if self.positions is None:
+            found = np.zeros(len(self), np.intc)
+            positions = <int*>cnp.PyArray_DATA(found)
+            for position in range(self.view.rows.n_rows):
+                positions[self.view.row_numbers[position]] = position
+            self.positions = found
+        return self.positions[places]
+
+    def take(self, places):
+        """These of its rows, ascending."""
+        if self.rows is None:
+            between = np.empty((places[len(places) - 1] - places[0] + 1, self.shape[1]), self.dtype)
+            self.read_into(between, places[0])
+            return between[places - places[0]]
+        if self.rows.flags.c_contiguous:
+            return self.rows.take(self.stored_places(places), axis=0)
+        return self.rows[self.stored_places(places)]
 
     def read_into(self, cnp.ndarray out, Py_ssize_t start):
         """Fill a contiguous array with the rows from `start`, in the order that they came in."""

@@ -39,7 +39,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Index a copy of the rows of X. `y` is ignored.
 
         Examples
@@ -47,9 +47,9 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         >>> NearestNeighbors().fit([[0, 1], [2, 3], [4, 5]]).n_samples_fit_
         3
         """
-        return self._fit(X)
+        return self._fit(X, groups=groups)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Append rows. The result equals one `fit` on all of them. `y` is ignored.
 
         Examples
@@ -57,4 +57,4 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         >>> NearestNeighbors().partial_fit([[0]]).partial_fit([[1], [2]]).n_samples_fit_
         3
         """
-        return self._partial_fit(X)
+        return self._partial_fit(X, groups=groups)

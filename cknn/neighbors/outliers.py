@@ -201,7 +201,7 @@ class LocalOutlierFactor(KNeighborsMixin):
             check_option("contamination", self.contamination, ("auto",), " or a number above 0 and up to 0.5")
 
     def _completed(self, model: Model) -> Model:
-        n_rows = model.index.n_rows
+        n_rows = model.index.n_live
         if self.n_neighbors > n_rows:
             warn(
                 f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples ({n_rows}). "
@@ -210,7 +210,9 @@ class LocalOutlierFactor(KNeighborsMixin):
         k = model.checked_k(max(1, min(self.n_neighbors, n_rows - 1)), None)
         found = nearest_matrices(model.index, None, Request(k, None, self.n_jobs, self.verbose))
         threads = thread_count(self.n_jobs)
-        densities = Densities.measured(model.columns.weights, *found, self.contamination, threads)
+        densities = Densities.measured(
+            model.columns.weights, *found, self.contamination, threads, model.index.live
+        )
         if densities.scores.min() < -_FACTOR_OF_DUPLICATES and not self.novelty:
             warn(
                 "Duplicate values are leading to incorrect results. "

@@ -78,7 +78,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVotingBase):
         if self.outlier_label is None:
             return None
         if self._takes_most_frequent():
-            return list(model.columns.most_frequent)  # type: ignore[attr-defined]
+            return list(model.most_frequent)
         classes = _for_each_output(model.columns.voters.classes)
         labels = (
             list(self.outlier_label) if _is_list(self.outlier_label) else [self.outlier_label] * len(classes)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class _GraphTransformer(Transformer):
     mode: str
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Index a copy of the rows of X. `y` is ignored.
 
         Examples
@@ -29,7 +29,7 @@ class _GraphTransformer(Transformer):
         >>> KNeighborsTransformer().fit([[0], [3], [4]]).n_samples_fit_
         3
         """
-        return self._fit(X)
+        return self._fit(X, groups=groups)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -129,8 +129,8 @@ def test_a_parameter_given_as_a_nullable_frame_comes_back(tmp_path):
 def test_pickles_hold_no_index_and_a_newer_one_is_refused():
     model = MODELS["balanced"]()
     assert b"_search" not in pickle.dumps(model)
-    with pytest.raises(ValueError, match="version 2"):
-        KNeighborsClassifier().__setstate__({**model.__getstate__(), "state_version": 2})
+    with pytest.raises(ValueError, match="version 3"):
+        KNeighborsClassifier().__setstate__({**model.__getstate__(), "state_version": 3})
 
 
 def test_an_unfitted_model_and_a_users_attribute_are_pickled():

@@ -175,8 +175,8 @@ def test_metadata_routing():
         assert make_pipeline(KNeighborsClassifier(1)).fit(X, Y).score(X, Y) == 1
         with pytest.raises(TypeError, match="not routed to any object"):
             make_pipeline(KNeighborsClassifier()).fit(X, Y, sample_weight=weights)
-        with pytest.raises(TypeError, match="groups"):
-            KNeighborsClassifier().set_fit_request(groups=True)
+        with pytest.raises(TypeError, match="colour"):
+            KNeighborsClassifier().set_fit_request(colour=True)
 
         model = (
             KNeighborsClassifier().set_fit_request(sample_weight="w").set_score_request(sample_weight=False)

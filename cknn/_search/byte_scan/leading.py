@@ -55,6 +55,14 @@ def may_lead(metric: Metric, n_rows: int) -> bool:
     return metric.norm == "squares" and width in WIDTHS and n_rows >= FEWEST_ROWS_PER_COLUMN * width
 
 
+def leading_quantizer(whole: Quantizer, count: int, level: str) -> Quantizer:
+    """The projections are of points that are already centred and scaled."""
+    as_they_are = whole.calibration._replace(
+        centre=np.zeros(count), scales=np.ones(count), unit=1.0, axes=None
+    )
+    return Quantizer(Metric("euclidean", count, norm="squares"), as_they_are, level)
+
+
 class WideSegment(ByteScanSegment):
     _unfinished: LeadingPanels
 
@@ -121,10 +129,7 @@ class WideSegment(ByteScanSegment):
         return not self._unpacked
 
     def _empty_panels(self, axes: np.ndarray) -> LeadingPanels:
-        count, calibration = len(axes), self.quantizer.calibration
-        # The projections are of points that are already centred and scaled.
-        as_they_are = calibration._replace(centre=np.zeros(count), scales=np.ones(count), unit=1.0, axes=None)
-        quantizer = Quantizer(Metric("euclidean", count, norm="squares"), as_they_are, self.metric.level)
+        quantizer = leading_quantizer(self.quantizer, len(axes), self.metric.level)
         shape = -(-int(self.boundaries[0]) // quantizer.panel_rows), quantizer.panel_bytes
         return LeadingPanels(quantizer, axes, aligned(shape, np.uint8))
 

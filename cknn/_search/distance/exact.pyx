@@ -8,7 +8,7 @@ from cknn._search.distance.distance cimport (
 from cknn._search.distance.sparse_exact cimport measure_sparse
 from cknn._search.results.nearest cimport VERIFY_BATCH
 from cknn._search.storage.rows cimport read_row
-from cknn._search.storage.segment_view cimport row_at
+from cknn._search.storage.segment_view cimport place_at, row_at
 from cknn._search.workspace cimport spend
 
 # A user's distance, or a precomputed one, that is no further below 0 than float32 rounds counts as 0.
@@ -64,7 +64,7 @@ cdef int measure(
     spend(workspace, count * (width + 16))
     if not segment.rows_in_leaf_order:
         for item in range(count):
-            places[item] = rows[item] - segment.first_row
+            places[item] = place_at(segment, positions[item])
         candidates.places = places
         if distance.norm != NO_NORM:
             candidates.lead = max(4 * PREFETCHED_BYTES // width // 8, 4)

@@ -12,6 +12,7 @@ from cknn._search.results.nearest cimport VERIFY_BATCH, is_too_far, offer
 from cknn._search.results.verify cimport verify
 from cknn._search.segment cimport Segment
 from cknn._search.storage.rows cimport read_row
+from cknn._search.storage.segment_view cimport row_at
 from cknn._search.storage.views cimport vector_data
 
 cnp.import_array()
@@ -42,7 +43,7 @@ cdef object block_distances(
     values = <double*>vector_data(distances, cnp.NPY_FLOAT64, count * n_rows)
     for item in range(count * n_rows):
         if not values[item] > 0:
-            row = segment.first_row + start + item % n_rows
+            row = row_at(segment, start + item % n_rows)
             values[item] = checked(values[item], queries[item // n_rows].number, row)
     return distances.reshape(count, n_rows)
 
@@ -51,20 +52,19 @@ cdef int scan_blocks(
     Workspace* workspace, const SegmentView* segment, Query** queries, Py_ssize_t count, double* out
 ) except -1 with gil:
     """Write each distance to `out`, or if that is NULL, offer it."""
-    cdef Py_ssize_t item, row, first, n_rows, start = 0
+    cdef Py_ssize_t item, row, n_rows, start = 0
     cdef const double* values
     while start < segment.rows.n_rows:
         distances = block_distances(workspace, segment, queries, count, start)
         n_rows = distances.shape[1]
-        first = segment.first_row + start
         for item in range(count):
             values = <const double*>cnp.PyArray_DATA(distances) + item * n_rows
             if out != NULL:
                 memcpy(out + item * segment.rows.n_rows + start, values, n_rows * sizeof(double))
                 continue
             for row in range(n_rows):
-                if not is_too_far(&queries[item].nearest, values[row], first + row):
-                    offer(workspace, &queries[item].nearest, values[row], first + row)
+                if not is_too_far(&queries[item].nearest, values[row], row_at(segment, start + row)):
+                    offer(workspace, &queries[item].nearest, values[row], row_at(segment, start + row))
         start += n_rows
         PyErr_CheckSignals()
     return 0

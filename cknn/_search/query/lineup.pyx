@@ -1,4 +1,4 @@
-"""An index's segments, numbered in order, as the kernels see them."""
+"""An index's segments, whose numbers ascend, as the kernels see them."""
 
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
@@ -28,11 +28,14 @@ cdef class Lineup:
         for number, segment in enumerate(segments):
             self.inline_queries = min(self.inline_queries, segment.inline_queries)
             self.views[number] = segment.view
-            self.views[number].first_row = self.n_rows
             self.searches[number] = segment.search
             self.distances[number] = &segment.metric.distance
-            self.n_rows += segment.view.rows.n_rows
             self.block_size = max(self.block_size, segment.block_size)
+        numbers = segment.numbers
+        if len(numbers):
+            self.n_rows = numbers[len(numbers) - 1] + 1
+        else:
+            self.n_segments = 0
 
     def __dealloc__(self):
         PyMem_RawFree(self.views)

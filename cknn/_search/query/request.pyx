@@ -33,6 +33,7 @@ cdef class Request:
             raise ValueError(f"Expected k >= 1, not {k}.")
         self.k = KEEP_ALL if k is None else k
         self.excluded = excluded
+        self.needs_plan = excluded is not None
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.wants_ties = wants_ties
@@ -51,7 +52,62 @@ cdef class Request:
         self.out = distances, cnp.PyArray_EMPTY(2, shape, cnp.NPY_INTP, False)
         return self.out
 
+    def by_group(self, groups, same_group, other_group):
+        """Allow each query only the rows of one group, or only those outside one, or both."""
+        self.groups, self.same_group, self.other_group = groups, same_group, other_group
+        self.needs_plan = True
+        return self
+
+    def leave_out(self, numbers):
+        """The queries are the training rows of these numbers, or all of them. None is its own neighbour."""
+        self.skips_self = numbers is None
+        self.skip = numbers
+
+    def exclude(self, marks):
+        """An index's own marks count only where a request has none, so they are added to any that it has."""
+        if self.excluded is not None and marks is not None:
+            self.excluded = self.excluded | marks
+
+    cdef Request copy(self):
+        cdef Request twin = Request(
+            self.k or None, self.excluded, self.n_jobs, self.verbose, self.wants_ties, radius=self.radius,
+            skip=self.skip, after_row=self.after_row,
+        )
+        twin.groups, twin.same_group, twin.other_group = self.groups, self.same_group, self.other_group
+        twin.listed, twin.needs_plan = self.listed, self.needs_plan
+        twin.skips_self, twin.wants_order = self.skips_self, self.wants_order
+        return twin
+
+    def quiet(self, n_jobs):
+        cdef Request twin = self.copy()
+        twin.n_jobs, twin.verbose = n_jobs, False
+        return twin
+
+    def planned(self, listed):
+        """To be searched as it stands. `listed` is None, or the only rows to measure: the two results of an
+        index's `stored_places`, and each query's start and stop among those (or one pair for all)."""
+        cdef Request twin = self.copy()
+        twin.listed, twin.needs_plan, twin.out = listed, False, self.out
+        return twin
+
+    def for_queries(self, numbers, n_jobs=1):
+        """For a call of only the queries of these numbers."""
+        cdef Request twin = self.quiet(n_jobs)
+        twin.skip = numbers if self.skips_self else of_queries(self.skip, numbers)
+        twin.skips_self = False
+        twin.radius, twin.after_row = of_queries(self.radius, numbers), of_queries(self.after_row, numbers)
+        twin.same_group = of_queries(self.same_group, numbers)
+        twin.other_group = of_queries(self.other_group, numbers)
+        if self.listed is not None and self.listed[2].ndim == 2:
+            twin.listed = self.listed[0], self.listed[1], self.listed[2][numbers]
+        return twin
+
     def for_ties(self, numbers, radius, after_row, k):
         """For the queries of these numbers, the next k rows at exactly their radii."""
-        skip = numbers if self.skips_self else None if self.skip is None else self.skip[numbers]
-        return Request(k, self.excluded, radius=radius, skip=skip, after_row=after_row)
+        cdef Request twin = self.for_queries(numbers)
+        twin.k, twin.radius, twin.after_row, twin.wants_ties = k, radius, after_row, False
+        return twin
+
+
+cdef of_queries(cnp.ndarray values, numbers):
+    return values if values is None or values.ndim == 0 else values[numbers]

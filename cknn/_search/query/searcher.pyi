@@ -25,7 +25,13 @@ class Origin:
 class Searcher:
     metric: Metric
     n_rows: int
-    def __init__(self, segments: tuple[Segment, ...], ledger: Ledger | None = None) -> None: ...
+    def __init__(
+        self,
+        segments: tuple[Segment, ...],
+        ledger: Ledger | None = None,
+        n_rows: int | None = None,
+        excluded: np.ndarray | None = None,
+    ) -> None: ...
     def _line_up(self, segments: tuple[Segment, ...], ledger: Ledger | None) -> None: ...
     @property
     def segments(self) -> tuple[Segment, ...]: ...

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, map_query, prefetch
@@ -17,6 +17,7 @@ from cknn._search.distance.sparse_exact cimport point_at_entries
 from cknn._search.ledger cimport Ledger
 from cknn._search.plain_scan.segment cimport measure_all
 from cknn._search.query.lineup cimport Lineup
+from cknn._search.query.listed cimport offer_listed
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.query.request cimport Request
 from cknn._search.query.sparse_queries cimport offer_entries
@@ -51,26 +52,29 @@ cdef enum:
 
 
 cdef class Searcher:
-    """The segments of one index, numbered in order. `Index` adds what is not worth compiling."""
+    """The segments of one index, whose numbers ascend. `Index` adds what is not worth compiling."""
 
     cdef readonly Metric metric
     cdef readonly Py_ssize_t n_rows
+    cdef cnp.ndarray excluded  # marks rows that the segments hold, but that are never neighbours
     cdef Lineup lineup
     cdef SortKernels sorting
     cdef Py_ssize_t inline_queries
 
-    def __init__(self, tuple segments, Ledger ledger=None):
+    def __init__(self, tuple segments, Ledger ledger=None, n_rows=None, cnp.ndarray excluded=None):
         """With a ledger for the first segment, a subclass's `_rebuild` is called when that is due."""
         self.metric = (<Segment>segments[0]).metric
         kernel(self.metric.level, "results.sort_simd", 64).install(<size_t>&self.sorting)
         kernel(self.metric.level, "results.short_sort_simd", 32).install(<size_t>&self.sorting)
         Searcher._line_up(self, segments, ledger)
+        self.n_rows = self.lineup.n_rows if n_rows is None else n_rows
+        self.excluded = excluded
 
     cpdef _line_up(self, tuple segments, Ledger ledger):
         cdef Lineup lineup = Lineup(segments, ledger), _previous  # which is freed after the swap
         with cython.critical_section(self):
             _previous, self.lineup = self.lineup, lineup
-        self.n_rows, self.inline_queries = lineup.n_rows, lineup.inline_queries
+        self.inline_queries = lineup.inline_queries
 
     cdef Lineup current_lineup(self):
         with cython.critical_section(self):
@@ -86,7 +90,7 @@ cdef class Searcher:
         None stands for the training rows, each leaving itself out. `numbers` is a range of the queries.
         """
         cdef bint is_short = cnp.PyArray_CheckExact(queries) and len(queries) <= self.inline_queries
-        if is_short and numbers is None and request.k <= LARGEST_INLINE_K:
+        if is_short and numbers is None and request.k <= LARGEST_INLINE_K and not request.needs_plan:
             Searcher.search_chunk(self, queries, request, consume)
         else:
             self._search_in_batches(queries, request, consume, numbers)
@@ -151,7 +155,13 @@ cdef class Chunk(Scratch):
     cdef const double* radius
     cdef const Py_ssize_t* skip
     cdef const Py_ssize_t* after_row
-    cdef bint has_own_radii
+    cdef const int32_t* groups
+    cdef const int32_t* same_group
+    cdef const int32_t* other_group
+    cdef const Py_ssize_t* listed_places
+    cdef const Py_ssize_t* listed_spans
+    cdef Py_ssize_t n_listed
+    cdef bint has_own_radii, has_own_spans
     # The block.
     cdef Query* queries
     cdef Query** pointers
@@ -189,7 +199,18 @@ cdef class Chunk(Scratch):
         cdef Py_ssize_t end = first_number + self.matrix.n_rows
         self.has_own_radii = request.radius is not None and cnp.PyArray_NDIM(request.radius)
         self.radius = <const double*>vector_data(request.radius, cnp.NPY_FLOAT64, end * self.has_own_radii)
-        self.excluded = <const uint8_t*>vector_data(request.excluded, cnp.NPY_UINT8, searcher.n_rows)
+        excluded = searcher.excluded if request.excluded is None else request.excluded
+        self.excluded = <const uint8_t*>vector_data(excluded, cnp.NPY_UINT8, searcher.n_rows)
+        if request.groups is not None:
+            self.groups = <const int32_t*>vector_data(request.groups.codes, cnp.NPY_INT32, searcher.n_rows)
+            self.same_group = <const int32_t*>vector_data(request.same_group, cnp.NPY_INT32, end)
+            self.other_group = <const int32_t*>vector_data(request.other_group, cnp.NPY_INT32, end)
+        if request.listed is not None:
+            segments, listed_places, spans = request.listed
+            self.lineup = Lineup(segments, None)  # The places are theirs, whatever the index has by now.
+            self.n_listed, self.has_own_spans = listed_places.shape[1], spans.ndim == 2
+            self.listed_places = <const Py_ssize_t*>vector_data(listed_places, cnp.NPY_INTP, 0)
+            self.listed_spans = <const Py_ssize_t*>vector_data(spans, cnp.NPY_INTP, 2)
         self.skip = <const Py_ssize_t*>vector_data(request.skip, cnp.NPY_INTP, end)
         self.after_row = <const Py_ssize_t*>vector_data(request.after_row, cnp.NPY_INTP, end)
         cdef Py_ssize_t most = self.lineup.block_size
@@ -236,6 +257,7 @@ cdef class Chunk(Scratch):
                 query.at.point = <double*>carve(&memory, row_bytes)
             query.nearest.sorting = &self.searcher.sorting
             query.nearest.filter.excluded = self.excluded
+            query.nearest.filter.groups = self.groups
             if k != KEEP_ALL:
                 query.nearest.k = k
                 query.nearest.capacity = capacity_for(k)
@@ -272,6 +294,9 @@ cdef class Chunk(Scratch):
             )
             if self.request.skips_self or self.skip != NULL:
                 query.nearest.filter.skipped_row = number if self.skip == NULL else self.skip[number]
+            if self.groups != NULL:
+                query.nearest.filter.same_group = self.same_group[number] if self.same_group else -1
+                query.nearest.filter.other_group = self.other_group[number] if self.other_group else -1
             if self.after_row != NULL:
                 query.nearest.filter.floor_distance = query.nearest.ceiling_distance
                 query.nearest.filter.floor_row = self.after_row[number]
@@ -304,7 +329,10 @@ cdef class Chunk(Scratch):
                 for item in range(self.size if self.sparse.indptr == NULL else 0):
                     map_query(self.workspace.distance, &self.queries[item].at)
             work = self.workspace.work
-            self.search_segment(number)
+            if self.listed_spans == NULL:
+                self.search_segment(number)
+            else:
+                self.measure_listed(number)
             if number == 0 and self.lineup.ledger is not None:
                 self.lineup.ledger.record(
                     self.workspace.work - work, self.queries, self.size, self.matrix.n_columns, self.count
@@ -326,6 +354,17 @@ cdef class Chunk(Scratch):
                 self.pointers[count] = self.queries + item
                 count += 1
         return self.lineup.searches[number](&self.workspace, segment, self.pointers, count) if count else 0
+
+    cdef int measure_listed(self, Py_ssize_t segment) except -1 nogil:
+        cdef Py_ssize_t item
+        cdef const Py_ssize_t* span
+        for item in range(self.size):
+            span = self.listed_spans + 2 * self.queries[item].number * self.has_own_spans
+            offer_listed(
+                &self.workspace, self.lineup.views + segment, self.queries + item,
+                self.listed_places + segment * self.n_listed, span[0], span[1],
+            )
+        return 0
 
     cdef int write_nearest(self, cnp.ndarray distance_array, cnp.ndarray row_array, bint by_number) except -1:
         """Write each query's line in turn, or where its number in the whole call says."""

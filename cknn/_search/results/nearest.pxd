@@ -4,7 +4,7 @@
 # to offer, so most queries settle once, which is much cheaper than a heap's unpredictable branches.
 from cpython.mem cimport PyMem_RawRealloc
 from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
 from cknn._search.distance.distance cimport Coordinates
 from cknn._search.storage.segment_view cimport SegmentView
@@ -22,7 +22,10 @@ cdef struct RowFilter:
     double floor_distance
     double floor_row
     Py_ssize_t skipped_row
-    const uint8_t* excluded
+    const uint8_t* excluded  # the same for all the queries of a call
+    const int32_t* groups  # of each row, or NULL
+    int32_t same_group  # the only one that is allowed, or -1
+    int32_t other_group  # one that is not allowed, or -1
 
 
 cdef struct Nearest:
@@ -92,8 +95,17 @@ cdef inline bint is_paging(const Nearest* nearest) noexcept nogil:
     return nearest.filter.floor_distance > -INFINITY
 
 
+cdef inline bint excludes_rows(const Nearest* nearest) noexcept nogil:
+    return nearest.filter.excluded != NULL or nearest.filter.groups != NULL
+
+
 cdef inline bint is_excluded(const Nearest* nearest, Py_ssize_t row) noexcept nogil:
-    return nearest.filter.excluded != NULL and nearest.filter.excluded[row]
+    cdef const RowFilter* wanted = &nearest.filter
+    cdef bint is_out = wanted.excluded != NULL and wanted.excluded[row]
+    if wanted.groups != NULL:
+        is_out |= wanted.groups[row] == wanted.other_group
+        is_out |= (wanted.same_group >= 0) & (wanted.groups[row] != wanted.same_group)
+    return is_out
 
 
 cdef inline int enlarge(double** values, Py_ssize_t capacity) except -1 nogil:
@@ -124,12 +136,13 @@ cdef inline int offer_many(
     if nearest.size + count > nearest.capacity:
         make_room(workspace, nearest)
     cdef Nearest limits = nearest[0]
-    cdef bint is_choosy = limits.filter.excluded or is_paging(&limits) or limits.ceiling_distance < INFINITY
+    cdef bint is_choosy = excludes_rows(&limits) or is_paging(&limits) or limits.ceiling_distance < INFINITY
     cdef Py_ssize_t item, row, size = limits.size
     cdef double distance
     cdef bint wanted
     for item in range(count):
-        distance = limits.distances[size] = distances[item]
+        # Only a damaged mapped file gives NaN, which no sort could order.
+        distance = limits.distances[size] = distances[item] if distances[item] < INFINITY else INFINITY
         row = rows[item]
         limits.rows[size] = row
         wanted = row != limits.filter.skipped_row

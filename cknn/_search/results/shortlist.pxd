@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, exp2, log2, pow, sqrt
 from cknn._search.distance.distance cimport POWERS, SQUARES, Distance, Norm, radius_of
 from cknn._search.results.kth_value cimport covering_value
 from cknn._search.results.nearest cimport (
-    KEEP_ALL, VERIFY_BATCH, Nearest, Query, is_excluded, is_paging, refresh, settle,
+    KEEP_ALL, VERIFY_BATCH, Nearest, Query, excludes_rows, is_excluded, is_paging, refresh, settle,
 )
 from cknn._search.results.verify cimport forget, verify
 from cknn._search.simd.simd cimport (
@@ -133,7 +133,7 @@ cdef inline void drop_beyond_limit(Shortlist* shortlist) noexcept nogil:
 
 cdef inline real estimate_kth(const SegmentView* segment, Shortlist* shortlist) noexcept nogil:
     cdef Py_ssize_t item
-    if shortlist.query.nearest.filter.excluded != NULL:
+    if excludes_rows(&shortlist.query.nearest):
         for item in range(shortlist.size):
             if is_excluded(&shortlist.query.nearest, row_at(segment, shortlist.positions[item])):
                 shortlist.bounds[item] = INFINITY

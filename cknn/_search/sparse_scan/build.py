@@ -73,6 +73,11 @@ def _suits_products(data: np.ndarray, largest: float) -> bool:
     ) == np.count_nonzero(sizes)
 
 
+def stride_for(n_rows: int) -> int:
+    """An odd number of cache lines keeps the common columns from competing for the same cache sets."""
+    return -(-n_rows // ROW_GROUP) * ROW_GROUP + 16
+
+
 def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_bytes: int) -> None:
     table, metric = segment.table, segment.metric
     n_rows, n_entries = len(table), len(table.data)
@@ -92,8 +97,7 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
         )
     )
     totals = counts.sum(axis=0)
-    # An odd number of cache lines keeps the common columns from competing for the same cache sets.
-    stride = -(-n_rows // ROW_GROUP) * ROW_GROUP + 16
+    stride = stride_for(n_rows)
     spare_bytes = (
         SPARSE_FACTOR * given_bytes
         - table.nbytes

@@ -12,6 +12,9 @@ cdef enum:
     PADDING_BYTES = 512
     LONGEST_OVERRUN = 32  # of a column, in rows
 
+# For the Python modules. A plain assignment would name the C constant.
+globals().update(LONGEST_OVERRUN=LONGEST_OVERRUN)
+
 
 def aligned(tuple shape, dtype):
     """An empty array that starts on a cache line and is followed by padding."""

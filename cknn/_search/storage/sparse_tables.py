@@ -77,15 +77,12 @@ def densified(table: SparseRows, metric: Metric) -> tuple[np.ndarray, bool] | No
     return table.with_data(values).toarray(), room >= 2 * max(values.itemsize, 4)
 
 
-def check_graph(graph: SparseRows, request: Request) -> None:
+def check_graph(graph: SparseRows, request: Request, states: np.ndarray | None) -> None:
     """Each query of a sparse precomputed graph must store the k neighbours that are asked for."""
-    is_neighbour = (
-        np.ones(len(graph.indices), bool)
-        if request.excluded is None
-        else request.excluded[graph.indices] == 0
-    )
-    if request.skips_self:
-        is_neighbour &= graph.indices != graph.row_of_each_entry()
+    is_neighbour = np.ones(len(graph.indices), bool) if states is None else states[graph.indices] == 0
+    if request.skips_self or request.skip is not None:
+        lines = graph.row_of_each_entry()
+        is_neighbour &= graph.indices != (lines if request.skip is None else request.skip[lines])
     counts = np.diff(np.concatenate(([0], is_neighbour.cumsum()))[graph.indptr])
     if counts.min() < (k := request.k - request.wants_ties):
         raise ValueError(

@@ -12,6 +12,8 @@ FAN_OUT: int
 class TreeSegment(Segment):
     columns: np.ndarray
     row_numbers: np.ndarray
+    nodes: np.ndarray
+    cuts: np.ndarray
     node_bytes: int
     leaf_size: int
     def __init__(
@@ -29,4 +31,5 @@ class TreeSegment(Segment):
         cuts: np.ndarray,
         cancellation: Cancellation,
     ) -> tuple[np.ndarray, np.ndarray]: ...
+    def use_arrays(self, row_numbers: np.ndarray | None, nodes: np.ndarray, cuts: np.ndarray) -> None: ...
     def set_root(self, nodes: np.ndarray, cuts: np.ndarray, subtree_roots: Iterable[int]) -> None: ...

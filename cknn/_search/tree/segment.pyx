@@ -156,10 +156,17 @@ cdef class TreeSegment(Segment):
                 &self.metric.distance, &self.tree, root, first + number * self.tree.node_bytes
             )
         link_cuts(<Cut*>cnp.PyArray_DATA(cuts), <Cut*>cnp.PyArray_DATA(cuts) + len(cuts))
+        self.use_arrays(None, nodes, cuts)
+
+    def use_arrays(self, cnp.ndarray row_numbers, cnp.ndarray nodes, cnp.ndarray cuts):
+        """Those of a finished tree, which are trusted. None keeps the row numbers that it has."""
+        if row_numbers is not None:
+            self.row_numbers = row_numbers
+            self.view.row_numbers = self.tree.row_numbers = <int32_t*>cnp.PyArray_DATA(row_numbers)
         self.nodes, self.cuts = nodes, cuts
         self.tree.cuts = <Cut*>cnp.PyArray_DATA(cuts)
-        self.tree.root = root
-        self.tree.height = (<Node*>root).height
+        self.tree.root = cnp.PyArray_BYTES(nodes) + (len(nodes) - 1) * self.tree.node_bytes
+        self.tree.height = (<const Node*>self.tree.root).height
 
     def locate(self, cnp.ndarray queries, cnp.ndarray out):
         """Write the first position of the leaf that each query falls in. Any values will do."""
