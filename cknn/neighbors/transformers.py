@@ -197,8 +197,12 @@ def _search(
                     f"Got {value} for {name}, while the estimator has {getattr(X, name)} "
                     "for the same parameter."
                 )
+    if not include_self:
+        return search, None
     search.feature_names_in_ = None
-    return search, model_of(search).index.rows() if include_self else None
+    model = model_of(search)
+    rows = model.index.rows()
+    return search, rows if model.schema is None else model.schema.decode(rows)
 
 
 complete_function_docstrings(globals(), ["kneighbors_graph", "radius_neighbors_graph"])

@@ -40,6 +40,12 @@ def test_graph_functions_take_rows_frames_and_estimators(name, mode, include_sel
         getattr(cknn, name)(fitted, 2, p=1)
 
 
+def test_a_graph_of_mixed_columns_can_include_each_row_itself():
+    frame = pytest.importorskip("pandas").DataFrame({"size": [1, 5, 9, 9.5], "kind": list("xyyx")})
+    graph = cknn.kneighbors_graph(frame, 4, mode="distance", metric="gower", include_self=True)
+    assert_array_equal(graph.toarray(), cknn.distances.pairwise(frame, metric="gower"))
+
+
 def test_a_graph_feeds_scikit_learns_clustering():
     chained = make_pipeline(cknn.RadiusNeighborsTransformer(radius=0.7), DBSCAN(0.7, metric="precomputed"))
     assert_array_equal(chained.fit_predict(X), DBSCAN(0.7).fit_predict(X))
