@@ -16,6 +16,7 @@ class Trial(NamedTuple):
     tree_work: float  # of one query to the whole table
     n_copies: float  # of a typical row, in the whole table
     lane_bytes: int
+    unevenness: float = 1  # a row's depth in the sample's tree, against that in an even one
 
 
 class Survey:

@@ -10,10 +10,16 @@ from searching import build, metric_of, nearest, within, work_per_query
 
 from cknn._search import choose
 from cknn._search import index as index_module
+from cknn._search.byte_scan import cost as byte_scan_cost
 from cknn._search.plain_scan.pairwise import pairwise
 from cknn._search.structure import Trial
 
 WIDTH = 24
+
+
+@pytest.fixture(autouse=True)
+def same_costs_at_every_level(monkeypatch):
+    monkeypatch.setattr(byte_scan_cost, "LEVEL_FACTORS", {})
 
 
 @pytest.fixture
@@ -118,3 +124,12 @@ def test_a_failed_rebuild_leaves_the_index_whole_and_is_tried_again(normal, erro
     assert index.algorithm == "kd_tree"
     nearest(index, queries, 5)
     assert index.algorithm == "brute"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_hot_columns_whose_tree_is_slow_to_build_get_a_scan(seed):
+    shares = 1 / np.arange(1, 21) ** 2
+    levels = np.random.default_rng(seed).choice(20, (22_000, 8), p=shares / shares.sum())
+    rows = np.eye(20)[levels].reshape(-1, 160)
+    rows /= rows.std(axis=0)
+    assert build(rows[:20_000], metric_of("minkowski", 160)).algorithm == "brute"

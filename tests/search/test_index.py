@@ -8,6 +8,7 @@ import pytest
 from searching import build, metric_of, nearest, within, work_per_query
 
 from cknn import build_info
+from cknn._search.byte_scan import cost as byte_scan_cost
 from cknn._search.plain_scan.pairwise import pairwise
 
 
@@ -52,7 +53,8 @@ def test_one_value_that_needs_a_wider_type_is_kept(algorithm, misfit, simd_level
         (lambda rng: rng.random((40, 188))[rng.integers(40, size=4000)], "kd_tree"),
     ],
 )
-def test_auto_judges_by_the_data_and_not_the_width(make, expected):
+def test_auto_judges_by_the_data_and_not_the_width(make, expected, monkeypatch):
+    monkeypatch.setattr(byte_scan_cost, "LEVEL_FACTORS", {})
     assert euclidean_index(make(np.random.default_rng(2))).algorithm == expected
 
 

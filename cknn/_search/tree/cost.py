@@ -20,4 +20,6 @@ def cost(survey: Survey) -> Cost:
     per_work = PER_WORK_AND_LANE_BYTE * trial.lane_bytes
     per_work *= POWERS_FACTOR if survey.metric.norm == "powers" else 1
     build = BUILD_PER_BYTE_AND_LEVEL * n_bytes * (math.log2(survey.n_rows) - LEAF_LEVELS)
+    # Rare values, as in one-hot columns, are cut off a few rows at a time. A sample overstates that.
+    build *= math.sqrt(trial.unevenness)
     return Cost(build, trial.tree_work * per_work, per_work)

@@ -17,6 +17,7 @@ from cknn._search.storage.store import Builder
 from cknn._search.storage.table import sample_rows
 from cknn._search.structure import Survey, Trial
 from cknn._search.tree.build import build_tree
+from cknn._search.tree.segment import TreeSegment
 
 PROBES = 15
 # The sample is this share of the rows, within limits. Wide rows take more to build on, and say no more.
@@ -29,6 +30,7 @@ TYPICAL_LEAF, TYPICAL_FAN_OUT = 48, 12
 LEAST_EXPONENT = 0.45
 # A row with this many copies in the sample is common, and says nothing about whether the others repeat.
 COPIES_OF_COMMON_ROW = 8
+CUT_EDGES = slice(3, 6)  # the 32-bit words of a Cut that hold its edges
 
 
 def try_tree(survey: Survey) -> Trial:
@@ -51,7 +53,14 @@ def try_tree(survey: Survey) -> Trial:
     if leaves > 0:
         exponent = math.log(leaves, len(sample) / TYPICAL_LEAF)
         leaves *= growth ** min(max(exponent, LEAST_EXPONENT), 1)
-    return Trial((max(leaves, 1) + _height(survey.n_rows)) * step_work, n_copies, tree.columns.itemsize)
+    tree_work = (max(leaves, 1) + _height(survey.n_rows)) * step_work
+    return Trial(tree_work, n_copies, tree.columns.itemsize, _unevenness(tree))
+
+
+def _unevenness(tree: TreeSegment) -> float:
+    edges = tree.cuts.view(np.int32)[:, CUT_EDGES]
+    mean_depth = int((edges[:, -1] - edges[:, 0]).sum()) / len(tree)
+    return max(mean_depth / math.log2(len(tree) / TYPICAL_LEAF), 1)
 
 
 def _height(n_rows: int) -> int:
