@@ -8,8 +8,8 @@ from libc.string cimport memcpy
 
 from cknn._search.distance.distance cimport Distance
 from cknn._search.distance.exact cimport checked, measure
-from cknn._search.results.nearest cimport VERIFY_BATCH, is_too_far, offer
-from cknn._search.results.verify cimport verify
+from cknn._search.results.heap cimport begin_heap, offer_every_row
+from cknn._search.results.nearest cimport VERIFY_BATCH
 from cknn._search.segment cimport Segment
 from cknn._search.storage.rows cimport read_row
 from cknn._search.storage.segment_view cimport row_at
@@ -52,7 +52,7 @@ cdef int scan_blocks(
     Workspace* workspace, const SegmentView* segment, Query** queries, Py_ssize_t count, double* out
 ) except -1 with gil:
     """Write each distance to `out`, or if that is NULL, offer it."""
-    cdef Py_ssize_t item, row, n_rows, start = 0
+    cdef Py_ssize_t item, n_rows, start = 0
     cdef const double* values
     while start < segment.rows.n_rows:
         distances = block_distances(workspace, segment, queries, count, start)
@@ -61,10 +61,8 @@ cdef int scan_blocks(
             values = <const double*>cnp.PyArray_DATA(distances) + item * n_rows
             if out != NULL:
                 memcpy(out + item * segment.rows.n_rows + start, values, n_rows * sizeof(double))
-                continue
-            for row in range(n_rows):
-                if not is_too_far(&queries[item].nearest, values[row], row_at(segment, start + row)):
-                    offer(workspace, &queries[item].nearest, values[row], row_at(segment, start + row))
+            else:
+                offer_every_row(workspace, &queries[item].nearest, segment, start, values, n_rows)
         start += n_rows
         PyErr_CheckSignals()
     return 0
@@ -79,6 +77,7 @@ cdef int measure_all(
         return scan_blocks(workspace, segment, queries, count, out)
     cdef Py_ssize_t positions[VERIFY_BATCH]
     cdef Py_ssize_t rows[VERIFY_BATCH]
+    cdef double distances[VERIFY_BATCH]
     cdef Py_ssize_t item, size, start = 0, n_rows = segment.rows.n_rows
     while start < n_rows:
         size = min(n_rows - start, <Py_ssize_t>VERIFY_BATCH)
@@ -86,7 +85,8 @@ cdef int measure_all(
             positions[item] = start + item
         for item in range(count):
             if out == NULL:
-                verify(workspace, segment, queries[item], positions, size)
+                measure(workspace, segment, queries[item], positions, size, distances, rows)
+                offer_every_row(workspace, &queries[item].nearest, segment, start, distances, size)
             else:
                 measure(
                     workspace, segment, queries[item], positions, size, out + item * n_rows + start, rows
@@ -98,6 +98,9 @@ cdef int measure_all(
 cdef int offer_all(
     Workspace* workspace, const SegmentView* segment, Query** queries, Py_ssize_t count
 ) except -1 nogil:
+    cdef Py_ssize_t item
+    for item in range(count):
+        begin_heap(workspace, &queries[item].nearest, segment)
     return measure_all(workspace, segment, queries, count, NULL)
 
 
