@@ -12,8 +12,8 @@ import numpy as np
 from cknn._estimator.base import model_of
 from cknn._inputs.labels import unite_classes
 from cknn._inputs.sparse import SparseRows
+from cknn._model.filters import Filters
 from cknn._search.query.lists import NeighbourLists
-from cknn._search.query.request import Request
 from cknn._vote.vote import Output
 from cknn.selection._grid import VOTE_RULES, Candidate, split_pipeline
 from cknn.selection._tallies import OutputsTally, RebalancedTally, Rebalancing, Wanted, counted_from
@@ -114,16 +114,21 @@ class Searched:
         model, n_jobs = self._fold.model, self._fold.final.n_jobs
         wants_ties = any(each.candidate.rules.include_ties for each in wanted)
         depth = max(int(each.ks[-1]) for each in wanted) + wants_ties
+        filters = self._filters()
         if span.stop - span.start == model.count_queries(self._table):
             weigh = any(callable(each.candidate.rules.weights) for each in wanted) or None
             vote: Any = SimpleNamespace(depth=depth, include_ties=wants_ties, weigh=weigh, count=count)
-            model.count_votes(self._table, vote, n_jobs, self._verbose)
+            filtered: Any = filters and SimpleNamespace(filters=filters, begin=lambda *_: count)
+            model.count_votes(self._table, vote, n_jobs, self._verbose, filtered)
         else:
-            request = Request(depth, model.excluded, n_jobs, self._verbose, wants_ties)
+            request = model.request(depth, self._table, filters, n_jobs, self._verbose, wants_ties)
             numbers = range(span.start, span.stop)
             model.index.search(
                 self._table, request, lambda lists: count(counted_from(lists, span.start)), numbers
             )
+
+    def _filters(self) -> Filters | None:
+        return None
 
     def _count_stored(self, graph: SparseRows) -> np.ndarray:
         rows, excluded = graph.row_of_each_entry(), self._fold.model.excluded
@@ -148,6 +153,9 @@ class LeftOut(Searched):
         may_vote = slice(None) if model.excluded is None else model.excluded == 0
         n_left_out = 1 if groups is None else int(np.bincount(groups[may_vote]).max())
         return min(super().largest_k(within_graph), model.n_eligible - n_left_out)
+
+    def _filters(self) -> Filters | None:
+        return None if self._groups is None else Filters(other_group=self._groups)
 
     @cached_property
     def _rebalancing(self) -> Rebalancing:

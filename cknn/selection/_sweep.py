@@ -197,12 +197,13 @@ class PooledSweep(Sweep):
         self, cutter: Cutter, sharing: list[Candidate], largest_k: int
     ) -> tuple[FoldModel, LeftOut, Any]:
         task, groups = self._task, self._groups
-        whole = FoldModel(task, cutter, None, largest_k)
-        left_out = LeftOut(whole, groups, self._verbose)
-        rebalances_outputs = task.has_outputs and any(
-            each.class_weight == "balanced" for each in self._searches[cutter]
+        is_balanced = any(each.class_weight == "balanced" for each in self._searches[cutter])
+        needs_refits = cutter.candidate.earlier_steps or (task.has_outputs and is_balanced)
+        whole = FoldModel(
+            task, cutter, None, largest_k, **({} if needs_refits or groups is None else {"groups": groups})
         )
-        if not (cutter.candidate.earlier_steps or rebalances_outputs or groups is not None):
+        left_out = LeftOut(whole, None if needs_refits else groups, self._verbose)
+        if not needs_refits:
             return whole, left_out, left_out
 
         def fits() -> Iterator[tuple[np.ndarray, Searched]]:

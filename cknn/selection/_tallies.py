@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cknn._model.filters import lines_by_key, query_numbers
 from cknn._model.labels import add_to_totals, balanced_weights
 from cknn._search.query.lists import NeighbourLists
 from cknn._vote.vote import Output, Vote
@@ -85,10 +86,9 @@ class RebalancedTally:
         self.result: Callable[[], np.ndarray] = wanted.vote(voters, len(self._cases)).result
 
     def count(self, lists: NeighbourLists) -> None:
-        numbers, old = numbers_of(lists), self._voters
+        numbers, old = query_numbers(lists), self._voters
         cases = self._cases[numbers]
-        order = cases.argsort(kind="stable")
-        for lines in np.split(order, np.flatnonzero(np.diff(cases[order])) + 1):
+        for lines in lines_by_key(cases.astype(np.int64)):
             voters = Voters(
                 classes=old.classes,
                 codes=old.codes,
@@ -98,10 +98,6 @@ class RebalancedTally:
             vote = self._wanted.vote(voters, len(lines))
             vote.count(_some_lines(lists, lines))
             self.result()[numbers[lines]] = vote.result()
-
-
-def numbers_of(lists: NeighbourLists) -> np.ndarray:
-    return np.arange(len(lists)) if lists.numbers is None else lists.numbers
 
 
 def counted_from(lists: NeighbourLists, first: int) -> NeighbourLists:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cknn._inputs.labels import encode_labels, lookalikes_known
-from cknn._model.columns import check_length
+from cknn._inputs.labels import lookalikes_known
+from cknn._model.groups import Groups
 from cknn.selection._folds import Folds, make_folds
 from cknn.selection._grid import Candidate, make_candidates, split_pipeline
 from cknn.selection._scoring import Scorer, make_scorers
@@ -205,8 +205,7 @@ def select_k(
 def _sweep_for(cv: Any, groups: Any, task: Task, candidates: list[Candidate], *rest: Any) -> Sweep:
     if isinstance(cv, str) and cv == "loo":
         if groups is not None:
-            groups = encode_labels(groups, "groups")[1]
-            check_length("groups", len(groups), task.n_rows)
+            groups = Groups.empty().appended(groups, task.n_rows).codes
         return PooledSweep(groups, task, candidates, *rest)
     if groups is not None and isinstance(cv, Integral):
         raise ValueError(

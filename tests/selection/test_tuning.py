@@ -52,8 +52,9 @@ def searches(monkeypatch):
     depths = []
 
     def search(index, queries, request, *rest):
-        depths.append(request.k)
+        n_before = len(depths)
         super(Index, index).search(queries, request, *rest)
+        depths[n_before:] = [request.k]  # A filtered search is made of others.
 
     monkeypatch.setattr(Index, "search", search, raising=False)
     return depths
@@ -225,6 +226,21 @@ def test_leaving_groups_out_equals_refitting(options):
     model = KNeighborsClassifier(**options)
     found = select_k(model, X, Y, KS, cv="loo", groups=GROUPS, sample_weight=WEIGHTS)
     assert_allclose(found.mean, pooled_accuracy(model, Y, GROUPS, WEIGHTS))
+
+
+def test_groups_of_any_type_are_left_out_in_one_search(searches):
+    days = np.datetime64("2020-01-01") + np.unique(GROUPS, return_inverse=True)[1]
+    found = [select_k(KNeighborsClassifier(), X, Y, KS, cv="loo", groups=each) for each in (GROUPS, days)]
+    assert searches == [9, 9]
+    assert_array_equal(found[0].scores, found[1].scores)
+
+
+def test_a_frame_with_text_goes_to_gower_as_it_is():
+    frame = pd.DataFrame({"size": np.where(Y == 3, np.nan, X[:, 0]), "kind": GROUPS})
+    model = KNeighborsClassifier(metric="gower")
+    expected = GridSearchCV(model, {"n_neighbors": KS}).fit(frame, Y).cv_results_["mean_test_score"]
+    for given in (frame, pl.from_pandas(frame)):
+        assert_array_equal(select_k(model, given, Y, KS).mean, expected)
 
 
 @pytest.mark.parametrize("y", [Y[:30], TAGS[:30]], ids=["labels", "tags"])
