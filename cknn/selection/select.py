@@ -61,10 +61,10 @@ class KSelection:
     best_estimator: Any
     best_params: dict[str, Any]
     score_name: str = field(repr=False)
-    _k_name: str = field(repr=False)
-    _columns: dict[str, Any] = field(repr=False)
+    _k_name: str = field(init=False, repr=False)
+    _columns: dict[str, Any] = field(init=False, repr=False)
     # For each further candidate, the better ones first: its parameters other than k, its ks and its means.
-    _rivals: list[tuple[dict[str, Any], np.ndarray, np.ndarray]] = field(repr=False)
+    _rivals: list[tuple[dict[str, Any], np.ndarray, np.ndarray]] = field(init=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Every candidate at every k, as columns that `pd.DataFrame` and `pl.DataFrame` read.
@@ -182,7 +182,7 @@ def select_k(
         mean = scores.mean(axis=1)
         merit = scorers[0].sign * mean
         floor = np.nanmax(merit) - sweep.standard_error(best, best_k)
-        return KSelection(
+        result = KSelection(
             ks=tried,
             scores=scores.T.copy(),
             mean=mean,
@@ -193,6 +193,8 @@ def select_k(
             best_estimator=task.fit(best, best.unfitted(best_k), X) if refit else None,
             best_params=best.params_with(best_k),
             score_name=scorers[0].title,
+        )
+        vars(result).update(
             _k_name=best.k_name,
             _columns=_columns_of(sweep, scorers, return_train_score),
             _rivals=[
@@ -200,6 +202,7 @@ def select_k(
                 for rival, _ in _ranked(sweep, scorers[0])[1:]
             ],
         )
+        return result
 
 
 def _sweep_for(cv: Any, groups: Any, task: Task, candidates: list[Candidate], *rest: Any) -> Sweep:
