@@ -5,6 +5,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport fabs, sqrt
 
 from cknn._search.distance.distance cimport SQUARES, Coordinates, Distance
+from cknn._search.results.ties cimport is_zero
 from cknn.distances._formulas.fold cimport fold, fold_sparse
 from cknn.distances._formulas.terms cimport VALUES, add_terms
 
@@ -22,14 +23,6 @@ cdef void to_unit_vector(const Distance* distance, const double* row, double* po
     divisor = sqrt(squares) if squares else 1
     for column in range(width):
         point[column] = row[column] / divisor
-
-
-cdef inline bint is_zero(const double* point, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t column
-    for column in range(width):
-        if point[column] != 0:
-            return False
-    return True
 
 
 cdef inline bint are_disjoint(const double* a, const double* b, Py_ssize_t width) noexcept nogil:
