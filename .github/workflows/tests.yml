@@ -17,7 +17,7 @@ jobs:
     name: Tests, linters and docs
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
@@ -36,7 +36,7 @@ jobs:
           - { os: macos-latest, python: "3.13", extra: test }
           - { os: windows-latest, python: "3.13", extra: test }
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
@@ -47,7 +47,7 @@ jobs:
     name: AddressSanitizer and UBSan
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"

@@ -12,13 +12,13 @@ jobs:
   sdist:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
       - run: pipx run build --sdist
       - run: pipx run twine check --strict dist/*
       - name: Check that the tag names this version
         if: github.ref_type == 'tag'
         run: test -f "dist/cknn-${GITHUB_REF_NAME#v}.tar.gz"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-sdist
           path: dist/*.tar.gz
@@ -32,7 +32,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: dist-sdist
       - uses: actions/setup-python@v6
@@ -42,7 +42,7 @@ jobs:
       - name: Build from the sdist, and test each wheel
         run: cibuildwheel cknn-*.tar.gz
         shell: bash
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -55,7 +55,7 @@ jobs:
     permissions:
       id-token: write # trusted publishing, with no stored token
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           path: dist
