@@ -11,7 +11,7 @@ if _machinery.PathFinder.find_spec("_float_mode", __path__) is None:
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cknn import distances, exceptions, metrics, neighbors
+from cknn import distances, exceptions, neighbors
 from cknn._load import load
 from cknn._pass_on import pass_on
 from cknn._search import build_info
@@ -19,9 +19,9 @@ from cknn.distances import get_include
 from cknn.neighbors.classifier import KNeighborsClassifier
 from cknn.neighbors.nearest import NearestNeighbors
 from cknn.neighbors.regressor import KNeighborsRegressor
-from cknn.selection.select import KSelection, select_k
 
 if TYPE_CHECKING:
+    from cknn import metrics
     from cknn.impute import KNNImputer
     from cknn.neighbors import (
         BallTree,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
+    from cknn.selection.select import KSelection, select_k
 
 __version__ = "0.1.0"
 
@@ -62,13 +63,15 @@ __all__ = [
     "select_k",
 ]
 
+_MODULE_OF = {"KNNImputer": "impute", "KSelection": "selection.select", "select_k": "selection.select"}
+
 
 def __getattr__(name: str) -> Any:
     """The rarer names, and the modules that need an extra, are imported on first use."""
-    if name in ("distributed", "impute", "plot", "spatial"):
+    if name in ("distributed", "impute", "metrics", "plot", "selection", "spatial"):
         return importlib.import_module(f"cknn.{name}")
-    if name == "KNNImputer":
-        return importlib.import_module("cknn.impute").KNNImputer
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"cknn.{_MODULE_OF[name]}"), name)
     if name in neighbors.__all__:
         return getattr(neighbors, name)
     return pass_on(name, __name__, "sklearn.neighbors")

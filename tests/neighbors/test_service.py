@@ -6,8 +6,6 @@ import threading
 import uuid
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -23,6 +21,8 @@ from cknn import (
     RadiusNeighborsRegressor,
 )
 from cknn._search import filtering
+
+pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
 
 
 def by_rank(distances):

@@ -4,8 +4,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -20,6 +18,8 @@ import cknn
 from cknn import KNeighborsClassifier, KNeighborsRegressor, select_k
 from cknn._search.index import Index
 from cknn.selection import _batches
+
+pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(ill-defined|undefined)")
 

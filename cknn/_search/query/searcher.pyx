@@ -236,8 +236,8 @@ cdef class Chunk(Scratch):
 
     cdef int allocate_block(self, Py_ssize_t most_queries) except -1:
         cdef Py_ssize_t k = self.k
-        cdef Py_ssize_t width = self.matrix.n_columns if self.sparse.indptr == NULL else 0
-        cdef Py_ssize_t row_bytes = whole_lines((width + 1) * sizeof(double))
+        cdef Py_ssize_t width = max(self.matrix.n_columns, self.workspace.distance.point_width)
+        cdef Py_ssize_t row_bytes = whole_lines((width * (self.sparse.indptr == NULL) + 1) * sizeof(double))
         cdef Py_ssize_t list_bytes = whole_lines((capacity_for(k) + LIST_PADDING) * sizeof(double)) * (k > 0)
         cdef Py_ssize_t fitting = BLOCK_BYTES // (3 * row_bytes + BYTES_PER_NEIGHBOUR * k)
         cdef Py_ssize_t item, capacity = max(min(most_queries, fitting), 1)

@@ -270,7 +270,8 @@ cdef inline int scan_tile(
     cdef real* sums = scan.sums - start
     cdef const real* norms = <const real*>scan.columns.norms
     cdef const real* lengths = <const real*>scan.columns.common_lengths
-    cdef Py_ssize_t item, line, vector, row, first, n_terms = scanner.n_keys if norm == NO_NORM else scanner.n_rare
+    cdef Py_ssize_t item, line, vector, row, first
+    cdef Py_ssize_t n_terms = scanner.n_keys if norm == NO_NORM else scanner.n_rare
     cdef vec bound, least, shrink = v_splat(1 - scanner.error)
     cdef real length = scanner.common_length * (1 + scanner.error) + 1e-18
     cdef real threshold = MARKED / 2 if norm == NO_NORM else threshold_of(scan, scanner)
@@ -313,9 +314,10 @@ cdef inline bint is_tied(const Scanner* scanner, const vec* bounds, real thresho
 
 
 cdef inline bint shortlist_step(
-    Norm norm, const Scan* scan, Scanner* scanner, vec* bounds, unsigned chosen, Py_ssize_t first, real threshold
+    Norm norm, const Scan* scan, Scanner* scanner, vec* bounds, unsigned chosen, Py_ssize_t first,
+    real threshold,
 ) except -1 nogil:
-    """Finish the bounds of the chosen vectors, and shortlist their rows. Returns whether the limit may have fallen."""
+    """Finish the chosen vectors' bounds, and shortlist their rows. True if the limit may have fallen."""
     cdef Shortlist* shortlist = &scanner.shortlist
     cdef bint has_common = norm == SQUARES or norm == ABSOLUTES
     cdef Py_ssize_t vector, row
@@ -362,7 +364,7 @@ cdef int scan_any_tile(const Scan* scan, Scanner* scanner, Py_ssize_t start, Py_
 cdef int offer_lengths(
     Workspace* workspace, const SegmentView* segment, Query** empty, Py_ssize_t count
 ) except -1 nogil:
-    """Rows of one length are all as far from an empty query, but for rounding. So such queries share a pass."""
+    """Rows of one length are as far from an empty query but for rounding, so such queries share a pass."""
     cdef Py_ssize_t positions[VERIFY_BATCH]
     cdef Py_ssize_t rows[VERIFY_BATCH]
     cdef double lengths[VERIFY_BATCH]

@@ -28,7 +28,7 @@ def _calibrate(table: Table) -> np.ndarray:
 
 
 def _make(given: Arguments) -> Metric:
-    # A query's point has room up to the end of its last cache line.
+    # As many as fill a point's last cache line.
     n_further = 1 if given.n_features < 32 else 8 - given.n_features % 8
     return Metric(
         given.name,
