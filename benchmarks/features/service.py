@@ -128,13 +128,13 @@ def saved_model(seed: int) -> Iterator[Result]:
     fit_seconds, model = best_time(lambda: cknn.KNeighborsClassifier().fit(X, np.arange(len(X)) % 10))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.cknn")
-        save_seconds, _ = best_time(partial(model.save, path), 0)
+        save_seconds, _ = best_time(partial(model.save, path), 6.0)
         seconds, mapped = best_time(partial(cknn.load, path, mmap=True), 0.2)
         assert_array_equal(mapped.kneighbors(X[:20]), model.kneighbors(X[:20]))
         del mapped
         yield Result("a mapped load, 500kx384", seconds, "a fit", fit_seconds, 10)
-        seconds, _ = best_time(lambda: cknn.load(path).n_samples_fit_)
-        read_seconds, content = best_time(partial(np.fromfile, path, np.uint8))
+        seconds, _ = best_time(lambda: cknn.load(path).n_samples_fit_, 4.0)
+        read_seconds, content = best_time(partial(np.fromfile, path, np.uint8), 4.0)
         yield Result("a plain load, 500kx384", seconds, "reading the bytes", read_seconds, 1 / 1.5)
 
         def write() -> None:
@@ -142,7 +142,7 @@ def saved_model(seed: int) -> Iterator[Result]:
                 file.write(content.data)
                 os.fsync(file.fileno())
 
-        yield Result("a save, 500kx384", save_seconds, "writing the bytes", best_time(write, 0)[0], 1 / 1.5)
+        yield Result("a save, 500kx384", save_seconds, "writing the bytes", best_time(write, 6.0)[0], 1 / 1.5)
         if sys.platform == "linux":
             private = int(subprocess.check_output([sys.executable, "-c", WORKER, path]))
             print(

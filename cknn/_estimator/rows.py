@@ -7,7 +7,6 @@ from typing import Any, Self
 from cknn._estimator.base import NeighborsBase, model_of
 from cknn._estimator.locks import lock_for_change
 from cknn._float_mode import StandardFloats
-from cknn._threads import thread_count
 
 
 class TrainingRowsMixin(NeighborsBase):
@@ -28,7 +27,7 @@ class TrainingRowsMixin(NeighborsBase):
         (array([[1.]]), array([[2]]))
         """
         with lock_for_change(self), StandardFloats():
-            self._model = self._completed(model_of(self).without(rows, thread_count(self.n_jobs)))
+            self._model = self._completed(model_of(self).without(rows, self.n_jobs))
         return self
 
     def training_data(self, rows: Any = None) -> tuple[Any, Any]:

@@ -26,6 +26,8 @@ def filters_of(among: Any, same_group: Any, other_group: Any) -> Filters | None:
 
 def read_rows(given: Any, name: str, n_rows: int) -> np.ndarray:
     """A boolean mask as it is, or row numbers as intp."""
+    if type(given) is int and 0 <= given < n_rows:
+        return np.array([given], np.intp)
     rows = np.atleast_1d(np.asarray(list(given) if isinstance(given, Set) else given))
     if rows.dtype.kind == "O":
         rows = np.array(rows.tolist())

@@ -84,15 +84,15 @@ class Model:
         row_type = RowType(np.promote_types(self.row_type.dtype, table.dtype), self.row_type.is_sparse)
         return Model(index, settings, self.feature_names, columns, groups, row_type)
 
-    def without(self, rows: Any, threads: int) -> Model:
+    def without(self, rows: Any, n_jobs: int | None) -> Model:
         numbers = self._live_numbers(rows)
-        if (numbers[1:] <= numbers[:-1]).any():
+        if len(numbers) > 1 and (numbers[1:] <= numbers[:-1]).any():
             numbers = np.unique(numbers)
         if not len(numbers):
             return self
         if len(numbers) == self.index.n_live:
             raise ValueError("A model needs a training row, so the last of them cannot be removed.")
-        index = self.index.without(numbers, threads)
+        index = self.index.without(numbers, n_jobs)
         assert index.states is not None
         columns = columns_without(self.columns, numbers, index.states, self.settings)
         return Model(index, self.settings, self.feature_names, columns, self.groups, self.row_type)

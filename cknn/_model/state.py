@@ -14,7 +14,6 @@ from cknn._model.groups import Groups
 from cknn._model.model import Model, RowType, build_index, builder_for
 from cknn._model.removal import blanked
 from cknn._search.index import REMOVED, RESTING
-from cknn._threads import thread_count
 from cknn.distances._resolve import record_of
 
 
@@ -25,7 +24,7 @@ def state_of(model: Model, with_index: bool = False) -> dict[str, Any]:
     if with_index and (removed is None or not index.metric.reads_row_numbers):
         from cknn._search.saving import index_fields
 
-        held = {"index": index_fields(index.compacted(thread_count(model.settings["n_jobs"])))}
+        held = {"index": index_fields(index.compacted(model.settings["n_jobs"]))}
     else:
         rows = model.without_removed_columns(index.rows())
         held = {"rows": rows.state() if isinstance(rows, SparseRows) else rows}

@@ -149,7 +149,7 @@ class Index(Searcher):
         # The message must name the row in the new table, and not among the merged ones.
         refuse_values(table, 0, self.metric)
 
-    def without(self, numbers: np.ndarray, threads: int = 1) -> "Index":
+    def without(self, numbers: np.ndarray, n_jobs: int | None = 1) -> "Index":
         """An index less these live rows, whose numbers ascend."""
         states = np.zeros(self.n_rows, np.uint8) if self.states is None else self.states.copy()
         states[numbers] = REMOVED
@@ -158,15 +158,16 @@ class Index(Searcher):
             if count := len(find_in(segment, numbers)[0]):
                 n_removed[_key(segment)] = n_removed.get(_key(segment), 0) + count
         return Index(self.segments, self.settings, self.resting, states, n_removed).compacted(
-            threads, MOST_REMOVED
+            n_jobs, MOST_REMOVED
         )
 
-    def compacted(self, threads: int = 1, share: float = 0) -> "Index":
+    def compacted(self, n_jobs: int | None = 1, share: float = 0) -> "Index":
         """With each segment rebuilt that holds more than this share of removed rows."""
         every = self.segments + self.resting
         due = {_key(each) for each in every if self.n_removed.get(_key(each), 0) > share * len(each)}
         if not due:
             return self
+        threads = thread_count(n_jobs)
 
         def rebuilt(segments: Segments, build: Callable) -> Segments:
             kept: list[Segment] = []

@@ -99,3 +99,34 @@ def test_a_matrix_that_gives_no_distance_is_replaced_with_a_warning():
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_weights_that_were_read_by_position_stay_so():
     assert_allclose(thawed("named-weights").kneighbors(QUERIES), oracle.nearest(ROWS, QUERIES, 2, 2, [9, 1]))
+
+
+def version_2_data(kind):
+    """Rows of whole numbers, from arithmetic alone, so that they are the same everywhere."""
+    n_rows, width = {"tree": (150, 2), "bytes": (90, 8), "sparse": (90, 200)}[kind]
+    rows = np.arange(n_rows * width).reshape(n_rows, width) ** 2 % 101 % 13
+    if kind == "sparse":
+        rows = rows * (np.arange(rows.size).reshape(rows.shape) % 67 == 0)
+    numbers = np.arange(n_rows)
+    return rows.astype(np.float32), numbers % 3, numbers % 7 / 2, np.array(["a", "b"])[numbers % 2]
+
+
+@pytest.mark.parametrize("kind", ["tree", "bytes", "sparse"])
+@pytest.mark.parametrize("way", ["load", "mmap", "pickle"])
+def test_version_2_with_groups_weights_and_removed_rows(kind, way, simd_level):
+    """Each was fitted on all but its last 10 rows, grown by those, and lost every tenth row."""
+    if way == "pickle":
+        model = READERS[way](SAVED / f"{kind}-2.pickle")
+    else:
+        model = cknn.load(SAVED / f"{kind}-2.cknn", mmap=way == "mmap")
+    rows, labels, weights, groups = version_2_data(kind)
+    is_live = np.arange(len(rows)) % 10 > 0
+    held, held_labels = model.training_data()
+    assert_array_equal(held.toarray() if kind == "sparse" else held, rows[is_live], strict=True)
+    assert_array_equal(held_labels, labels[is_live])
+    distances = oracle.distance_matrix(rows, rows[:20] + 1)
+    for filters, is_allowed in [({}, True), ({"same_group": "b"}, groups == "b")]:
+        expected = oracle.least(np.where(is_live & (weights > 0) & is_allowed, distances, np.inf), 3)
+        assert_array_equal(model.kneighbors(rows[:20] + 1, **filters), expected)
+    expected = classify(rows[is_live], labels[is_live], rows[:20] + 1, 3, weights[is_live])[1]
+    assert_allclose(model.predict_proba(rows[:20] + 1), expected)
