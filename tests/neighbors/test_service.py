@@ -315,3 +315,14 @@ def test_training_rows_come_back_in_their_type(dtype):
     rows, labels = NearestNeighbors().fit(X).training_data([5, 2, 5])
     assert_array_equal(rows, X[[5, 2, 5]], strict=True)
     assert labels is None
+
+
+def test_a_category_that_only_a_removed_row_had_is_not_saved(tmp_path):
+    frame = pd.DataFrame({"age": [20.0, 31.0, 77.125, 45.0], "town": ["Ayr", "Ely", "Forgotten", "Ayr"]})
+    model = KNeighborsClassifier(2, metric="gower").fit(frame, [0, 1, 1, 0]).remove(2)
+    assert model.training_data([1])[0].tolist() == [[31.0, "Ely"]]
+    model.save(tmp_path / "model")
+    for content in ((tmp_path / "model").read_bytes(), pickle.dumps(model)):
+        assert b"Forgotten" not in content and np.float64(77.125).tobytes() not in content
+    for copy in (cknn.load(tmp_path / "model", mmap=True), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(copy.kneighbors(frame), model.kneighbors(frame))
