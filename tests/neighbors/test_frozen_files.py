@@ -103,7 +103,7 @@ def test_weights_that_were_read_by_position_stay_so():
 
 def version_2_data(kind):
     """Rows of whole numbers, from arithmetic alone, so that they are the same everywhere."""
-    n_rows, width = {"tree": (150, 2), "bytes": (90, 8), "sparse": (90, 200)}[kind]
+    n_rows, width = {"tree": (150, 2), "bytes": (140, 8), "sparse": (90, 200)}[kind]
     rows = np.arange(n_rows * width).reshape(n_rows, width) ** 2 % 101 % 13
     if kind == "sparse":
         rows = rows * (np.arange(rows.size).reshape(rows.shape) % 67 == 0)

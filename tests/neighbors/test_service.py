@@ -1,6 +1,7 @@
 """Filters, removal, reading back and explaining, each against a model fitted on just the rows in question."""
 
 import datetime
+import math
 import pickle
 import threading
 import uuid
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 import cknn
@@ -326,3 +328,20 @@ def test_a_category_that_only_a_removed_row_had_is_not_saved(tmp_path):
         assert b"Forgotten" not in content and np.float64(77.125).tobytes() not in content
     for copy in (cknn.load(tmp_path / "model", mmap=True), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.kneighbors(frame), model.kneighbors(frame))
+
+
+@pytest.mark.parametrize("metric", [math.dist, cknn.distances.vectorized(cdist), "hamming", "cosine"])
+def test_any_distance_takes_filters_and_gaps(metric):
+    X, _, groups, _ = data()
+    X = X % 2 if metric == "hamming" else X
+    model = NearestNeighbors(metric=metric, algorithm="brute").fit(X, groups=groups).remove(range(0, 240, 3))
+    model.remove([1, 2])
+    is_live = (np.arange(240) % 3 > 0) & (np.arange(240) > 2)
+    for filters, allowed in [
+        ({}, True),
+        ({"same_group": "a"}, groups == "a"),
+        ({"other_group": "a"}, groups != "a"),
+    ]:
+        rows = np.flatnonzero(is_live & allowed)
+        distances, places = clone(model).fit(X[rows]).kneighbors(X[:40])
+        assert_array_equal(model.kneighbors(X[:40], **filters), (distances, rows[places]))
