@@ -83,13 +83,19 @@ class VotingBase(Voting, KNeighborsMixin):
         if type(k) is not int or not 0 < k < model.n_eligible:  # Asking would cost one row 3% more.
             k = model.checked_k(k, table, for_vote=True)
         n_queries = model.index.n_live if table is None else len(table)
-        columns, count = model.columns, None
-        if among is not None or same_group is not None or other_group is not None:
+        columns, weights, include_ties = model.columns, self.weights, self.include_ties
+        if among is None and same_group is None and other_group is None:
+            count, voters = None, columns.voters
+        else:
             count = FilteredCount(columns, model.excluded, Filters(among, same_group, other_group))
-        vote = columns.vote_type(
-            (count or columns).voters, output, n_queries, k, self.weights, self.tie_break, self.include_ties
-        )
-        model.count_votes(table, vote, self.n_jobs, self.verbose, count)
+            voters = count.voters
+        vote = columns.vote_type(voters, output, n_queries, k, weights, self.tie_break, include_ties)
+        if count is None and type(weights) is str:  # Written out, as a call costs one row 3% more.
+            model.index.search(
+                table, Request(vote.depth, None, self.n_jobs, self.verbose, include_ties), vote.count
+            )
+        else:
+            model.count_votes(table, vote, self.n_jobs, self.verbose, count)
         return vote.result()
 
     def _voters(self, model: Model, table: Any, filters: Filters | None) -> tuple[Found, Request]:
