@@ -4,6 +4,8 @@
 losses.
 """
 
+import sys as _sys
+from collections import namedtuple as _namedtuple
 from typing import Any as _Any
 
 from cknn._pass_on import pass_on as _pass_on
@@ -78,6 +80,11 @@ __all__ = [
 _complete_docstrings(globals(), __all__)
 for _name in filter(str.islower, __all__):
     globals()[_name].__module__ = __name__  # a pickled scorer then survives a function's move
+
+# Pickles of version 1, such as a fitted GridSearchCV, look in these modules for scores and a report's lines.
+for _name in ("_areas", "_curves", "_report", "_scores"):
+    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]
+_Row = _namedtuple("_Row", "name precision recall f1 support")
 
 
 def __getattr__(name: str) -> _Any:

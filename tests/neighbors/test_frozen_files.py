@@ -130,3 +130,10 @@ def test_version_2_with_groups_weights_and_removed_rows(kind, way, simd_level):
         assert_array_equal(model.kneighbors(rows[:20] + 1, **filters), expected)
     expected = classify(rows[is_live], labels[is_live], rows[:20] + 1, 3, weights[is_live])[1]
     assert_allclose(model.predict_proba(rows[:20] + 1), expected)
+
+
+def test_scores_as_a_fitted_search_holds_them_and_a_report():
+    found = thawed("scores", "pickle")
+    expected = cknn.metrics.ConfusionMatrix.from_predictions([0, 1, 1], [0, 1, 0]).report()
+    assert str(found.pop("report")) == str(expected)
+    assert found == {name: getattr(cknn.metrics, name) for name in found}
