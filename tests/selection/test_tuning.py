@@ -77,7 +77,6 @@ def gaussian(distances):
         {"class_weight": [{0: 2}, {1: 3}, None], "leaf_size": [None, 4]},
         [{"p": np.array([1, 3])}, {"weights": ["distance"]}, {}],
     ],
-    ids=str,
 )
 def test_a_grid_equals_grid_searchs(grid):
     assert_equals_grid_search(KNeighborsClassifier(), Y, grid)
