@@ -247,3 +247,12 @@ def test_the_serving_example_runs():
     ).stdout.splitlines()
     assert "by rows [0, " in lines[0]
     assert lines[-1].startswith("Without rows 0 and 1") and "[0, " not in lines[-1]
+
+
+def test_leading_panels_keep_halves_within_their_limit():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(6000, 256)) * 0.97 ** np.arange(256)).astype(np.float16)
+    model = cknn.NearestNeighbors(algorithm="brute").fit(X)
+    segment = model._model.index.segments[0]
+    segment.add_leading_panels(1)
+    assert segment.rows.nbytes + segment.panels.nbytes + segment.leading.panels.nbytes <= 1.7 * X.nbytes

@@ -23,6 +23,9 @@ WIDTHS = range(128, 1601)
 FEWEST_ROWS_PER_COLUMN = 8
 AXIS_STEP = 32
 ITERATIONS = 2
+# A float16 model stays within 1.7 times its input: 3.4 bytes a value, of which the rows and panels take 3.
+FLOAT16_SPARE_BYTES = 0.4
+BYTES_PER_ROW = 32  # both panels' headers, and the row's number
 # Of squares. Limits are wide early in a scan, and the codes' errors widen them more.
 LIMIT_MARGIN = 1.2
 PROBES = 32
@@ -72,7 +75,7 @@ class WideSegment(ByteScanSegment):
         self._n_asked = 0
         self._unpacked: list[slice] = []
         # When to look again. `list.pop` is atomic, so one thread looks, and the others search on meanwhile.
-        self._due = [float(self.metric.point_width)]
+        self._due = [float(self.metric.point_width) if self._most_axes() else math.inf]
 
     def anticipate(self, n_queries: int, threads: int) -> None:
         n_queries += QUERIES_PER_CALL
@@ -92,7 +95,11 @@ class WideSegment(ByteScanSegment):
             self._due.append(due)
 
     def _most_axes(self) -> int:
-        return max(round(self._prospect.most_axes * self.metric.point_width / AXIS_STEP), 2) * AXIS_STEP
+        width = self.metric.point_width
+        n_steps = max(round(self._prospect.most_axes * width / AXIS_STEP), 2)
+        if self.dtype == np.float16:
+            n_steps = min(n_steps, max(int(FLOAT16_SPARE_BYTES * width - BYTES_PER_ROW), 0) // AXIS_STEP)
+        return n_steps * AXIS_STEP
 
     def _n_sampled(self) -> int:
         wanted = max(SAMPLED_ROWS_PER_AXIS * self._most_axes(), FEWEST_SAMPLED_ROWS)
