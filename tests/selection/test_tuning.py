@@ -135,7 +135,6 @@ def worst_error(estimator, X, y, sample_weight=None):
             for name in ("accuracy", "f1_samples", "jaccard_micro", "roc_auc", "average_precision")
         ],
     ],
-    ids=lambda value: "" if isinstance(value, np.ndarray) else str(value)[:40],
 )
 def test_scores_equal_grid_searchs(scoring, y, weights):
     grid = {"weights": ["uniform", "distance"]}
