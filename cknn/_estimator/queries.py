@@ -95,7 +95,9 @@ class KNeighborsMixin(TrainingRowsMixin):
         model = self._model or self._refuse_unfitted()
         table = model.read_queries(X, self)
         # Written out, as each call costs a query of one row 3% more.
-        k = model.checked_k(self.n_neighbors if n_neighbors is None else n_neighbors, table)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if type(k) is not int or not 0 < k < model.n_eligible:
+            k = model.checked_k(k, table)
         if among is None and same_group is None and other_group is None:
             request = Request(k, None, self.n_jobs, self.verbose)
             found = request.into_matrices(

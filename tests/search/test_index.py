@@ -190,3 +190,10 @@ def test_a_query_of_zeros_takes_the_first_rows_without_measuring_all(algorithm, 
         4001,
     ]
     assert work_per_query(index, 0 * queries) < work_per_query(index, rows[:9])
+
+
+@pytest.mark.parametrize("p", [3, 2.5, 2.7])
+@pytest.mark.parametrize(("width", "expected"), [(32, "brute"), (7, "kd_tree")])
+def test_auto_weighs_what_powers_cost_the_tree(p, width, expected):
+    rows = np.random.default_rng(7).random((20_000, width), np.float32)
+    assert build(rows, metric_of("minkowski", width, p=p)).algorithm == expected
