@@ -45,6 +45,9 @@ def _tree() -> Iterator[Line]:
     yield "BUILD_PER_BYTE_AND_LEVEL", tree.BUILD_PER_BYTE_AND_LEVEL, plain.build / n_bytes / levels
     yield "PER_WORK_AND_LANE_BYTE", tree.PER_WORK_AND_LANE_BYTE, plain.query / plain.work / 8
     yield "POWERS_FACTOR", tree.POWERS_FACTOR, cubic.query / cubic.work / (plain.query / plain.work)
+    fractional = _time("kd_tree", 8, 2.5)
+    per_work = fractional.query / fractional.work
+    yield "LOGARITHMS_FACTOR", tree.LOGARITHMS_FACTOR, per_work / (plain.query / plain.work)
 
 
 def _float_scan() -> Iterator[Line]:
@@ -54,6 +57,7 @@ def _float_scan() -> Iterator[Line]:
     yield "PER_COPIED_VALUE", float_scan.PER_COPIED_VALUE, plain.build / N_ROWS / 5
     yield "PER_BYTE", float_scan.PER_BYTE, plain.query / n_bytes
     yield "POWERS_FACTOR", float_scan.POWERS_FACTOR, cubic.query / plain.query
+    yield "LOGARITHMS_FACTOR", float_scan.LOGARITHMS_FACTOR, _time("brute", 5, 2.5).query / plain.query
 
 
 def _byte_scan() -> Iterator[Line]:
