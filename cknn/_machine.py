@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 
 # Below this an allocation is not worth a look at the limits.
@@ -49,15 +50,12 @@ def usable_cores() -> int:
 
 @functools.cache
 def usable_memory() -> float:
-    """In bytes. Windows gives no figure, and needs none: it refuses an allocation that it cannot back."""
-    physical = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
-    )
+    """In bytes."""
     limits = [
         *_control_group_values("", "memory.max"),
         *_control_group_values("memory", "memory.limit_in_bytes"),
     ]
-    return min([physical, *(limit for (limit,) in limits)])
+    return min([_physical_memory(), *(limit for (limit,) in limits)])
 
 
 def fits_in_memory(n_bytes: float) -> bool:
@@ -71,3 +69,13 @@ def check_memory(n_bytes: float, result: str, remedy: str) -> None:
             f"{result} would take about {n_bytes / 1e9:,.1f} GB, and this process may use "
             f"{usable_memory() / 1e9:,.1f} GB. {remedy}"
         )
+
+
+def _physical_memory() -> int:
+    if sys.platform == "win32":
+        import ctypes
+
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which starts with its own size
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
