@@ -74,6 +74,9 @@ def test_leading_panels_wait_for_the_queries_that_pay_and_then_save_work():
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(lambda _: nearest(index, queries, 5), range(150)):
             assert_array_equal(found, expected)
+    for _ in range(150):  # A call that finds another thread packing does none, so some may be left.
+        if index.segments[0].leading is None:
+            nearest(index, queries, 5)
     assert work_per_query(index, queries) < before / 2
 
 
