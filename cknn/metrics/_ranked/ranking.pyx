@@ -177,10 +177,10 @@ cdef class _Dealer:
     cdef choose_buckets(self):
         cdef Py_ssize_t row, wanted = min(self.n_given // BUCKET_ROWS, <Py_ssize_t>MOST_BUCKETS)
         cdef Py_ssize_t n_sampled = wanted * SAMPLED_PER_BUCKET
-        cdef uint64_t[::1] sample = new_vector(n_sampled, cnp.NPY_UINT64)
+        orders = new_vector(n_sampled, cnp.NPY_UINT64)
+        cdef uint64_t *sample = <uint64_t *>cnp.PyArray_DATA(orders)
         for row in range(n_sampled):
             sample[row] = order_of(bits_of(score_at(&self.columns, row * (self.n_given // n_sampled))))
-        orders = sample.base
         self.least = orders.min()
         cdef uint64_t span = <uint64_t>orders.max() - self.least
         cdef int bits = bit_length(min(self.n_given // 8, <Py_ssize_t>MOST_BINS - 1))
