@@ -1,4 +1,6 @@
 import os
+import random
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,21 @@ DATA_FOLDER = os.environ.get("CKNN_TEST_DATA")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes more than a few seconds")
+
+
+def pytest_collection_modifyitems(config, items):
+    """For an emulator, CKNN_TEST_CASES keeps a fixed sample of each test's cases at each SIMD level."""
+    if not (most := int(os.environ.get("CKNN_TEST_CASES", 0))):
+        return
+    groups = defaultdict(list)
+    for item in items:
+        level = item.callspec.params.get("simd_level") if hasattr(item, "callspec") else None
+        groups[f"{item.path.name} {item.originalname} {level}"].append(item)
+    left_out = set()
+    for name, cases in groups.items():
+        left_out.update(random.Random(name).sample(cases, max(len(cases) - most, 0)))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(params=available_levels())

@@ -6,17 +6,39 @@ from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import cknn
 
+
+def rows(width):
+    return np.random.default_rng(width).integers(0, 1000, (6000, width)) / 7
+
+
+def answers(model, queries):
+    return np.column_stack((*model.kneighbors(queries), model.predict(queries)))
+
+
+# One for each search structure.
+CASES = {
+    "tree": (rows(3), {}),
+    "bytes": (rows(40), {"metric": "manhattan"}),
+    "chords": (rows(40).astype(np.float32), {"metric": "cosine"}),
+    "floats": (rows(20), {"metric": "canberra"}),
+    "bits": (rows(100) > 100, {"metric": "jaccard"}),
+    "sparse": (sparse.csr_array(rows(300) * (rows(300) > 139)), {"weights": "distance"}),
+}
+
 folder, platform = Path(sys.argv[1]), sys.argv[2]
-for width, metric in [(3, "euclidean"), (40, "manhattan"), (40, "cosine")]:
-    X = np.random.default_rng(width).integers(0, 1000, (6000, width)) / 7
-    model = cknn.KNeighborsClassifier(metric=metric).fit(X[100:], np.arange(5900) % 3)
-    model.save(folder / f"{metric}-{platform}.cknn")
-    (folder / f"{metric}-{platform}.pickle").write_bytes(pickle.dumps(model))
-    for path in sorted(folder.glob(f"{metric}-*")):
-        other = cknn.load(path) if path.suffix == ".cknn" else pickle.loads(path.read_bytes())
-        assert_array_equal(other.kneighbors(X[:100]), model.kneighbors(X[:100]))
-        assert_array_equal(other.predict(X[:100]), model.predict(X[:100]))
-        print("Opened", path.name)
+for name, (X, settings) in CASES.items():
+    model = cknn.KNeighborsClassifier(**settings).fit(X[100:], np.arange(5900) % 3)
+    expected = answers(model, X[:100])
+    model.save(folder / f"{name}-{platform}.cknn")
+    (folder / f"{name}-{platform}.pickle").write_bytes(pickle.dumps(model))
+    np.save(folder / f"{name}-{platform}.npy", expected)
+    paths = sorted(folder.glob(f"{name}-*.cknn"))
+    for path in paths:
+        assert_array_equal(np.load(path.with_suffix(".npy")), expected, path.stem)
+        for other in cknn.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes()):
+            assert_array_equal(answers(other, X[:100]), expected, path.stem)
+    print("The same answers from", *(path.stem for path in paths))
