@@ -13,6 +13,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from cknn._float_mode cimport enter_standard_mode, leave_standard_mode
+from cknn._search.distance.distance cimport prefetch
 from cknn._search.query.lists cimport NeighbourLists
 from cknn._search.storage.views cimport vector_data
 from cknn._vote.any_dtype cimport copy_item, empty_like_type, holds_objects
@@ -49,7 +50,8 @@ cdef enum:
     # The first page of further ties is this wide, and each later one wider by this factor.
     FIRST_PAGE = 16
     PAGE_GROWTH = 4
-    LINES_AHEAD = 2
+    LINES_AHEAD = 8
+    INDICATOR_LINES_AHEAD = 2
     FETCHED_VOTERS = 8
 
 
@@ -200,9 +202,11 @@ cdef class Vote:
             for line in range(n_lines):
                 query = query_on(&ballots, line)
                 if self.voters.n_indicators:
-                    self.fetch_indicators(&ballots, min(line + LINES_AHEAD, n_lines - 1))
+                    self.fetch_indicators(&ballots, min(line + INDICATOR_LINES_AHEAD, n_lines - 1))
                     if is_plain and self.count_plain_indicators(memory.items, &ballots, line, query):
                         continue
+                elif line + LINES_AHEAD < n_lines:
+                    self.fetch_voters(&ballots, line + LINES_AHEAD)
                 self.clear(memory.items, &ballots, line, first_k)
                 if is_plain and self.voters.n_classes:
                     self.count_plain_line(memory.items, &ballots, line, query)
@@ -314,8 +318,18 @@ cdef class Vote:
                 if ballots.rows[entry] >= 0:
                     clear_unmet(sums, self.class_of(ballots, voter_at(ballots, entry)))
 
+    cdef inline void fetch_voters(self, const Ballots *ballots, Py_ssize_t line) noexcept nogil:
+        """What the neighbours vote for, and the place for the result, are anywhere in memory."""
+        cdef Py_ssize_t entry, first = line_start(ballots, line), n_targets = self.voters.n_targets
+        cdef const char *data = <const char *>ballots.targets if n_targets else ballots.codes.data
+        cdef Py_ssize_t stride = n_targets * sizeof(double) if n_targets else ballots.codes.stride
+        cdef Py_ssize_t size = self.label_size if self.label_size else self.n_sums * sizeof(double)
+        for entry in range(first, min(line_start(ballots, line + 1), first + FETCHED_VOTERS)):
+            prefetch(data + max(voter_at(ballots, entry), 0) * stride)
+        prefetch(self.value_data + query_on(ballots, line) * self.n_ks * size)
+
     cdef inline void fetch_indicators(self, const Ballots *ballots, Py_ssize_t line) noexcept nogil:
-        """Both the neighbours' codes and the place for the result are anywhere in memory."""
+        """The same, where each is many bytes."""
         cdef Py_ssize_t entry, first = line_start(ballots, line)
         cdef Py_ssize_t size = self.n_ks * self.n_sums * self.label_size
         for entry in range(first, min(line_start(ballots, line + 1), first + FETCHED_VOTERS)):

@@ -2,6 +2,7 @@
 """The scan through the byte filter: which panels each query of a block meets, and in what order."""
 
 from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
 
 from cknn._search.byte_scan.codes cimport (
     LARGEST_CODE, PANEL_HEADER_BYTES, PANEL_ROWS, coordinate_bytes, float_rounding, groups_of, panel_size,
@@ -19,16 +20,20 @@ from cknn._search.results.shortlist cimport (
 )
 from cknn._search.results.verify cimport forget, offer_copies
 from cknn._search.simd.scatter cimport scattering_step
-from cknn._search.simd.simd cimport TILE_QUERIES, TILE_VECTORS, lowest_bit, real, vec
+from cknn._search.simd.simd cimport (
+    LANES, TILE_QUERIES, TILE_VECTORS, count_bits, ivec, lowest_bit, real, v_and, v_at_most, v_compress,
+    v_fma, v_load, v_splat, v_store, vec, vectors_for, with_bits,
+)
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.tree.layout cimport FAN_OUT, Node
-from cknn._search.tree.nodes cimport bound_children, child_node, children_within, nearest_child
+from cknn._search.tree.nodes cimport NODE_VECTORS, bound_children, child_node, children_within, nearest_child
 from cknn._search.workspace cimport LOCKSTEP, Workspace, carve, reserve, spend, whole_lines
 
 cdef enum:
     # A verification costs about as much as this many rows of the full-precision scan.
     ROWS_PER_VERIFICATION = 16
     WORK_PER_RETRY = 16
+    ONE = 0x3f800000  # as a float's bits
 
 
 # Each query first searches its home, the small subtree nearest to it, to meet the rest with a tight limit.
@@ -55,6 +60,7 @@ cdef struct Scan:
     double projection_error  # for each unit of a point's length
     Py_ssize_t saving  # what the leading panels have lately saved, in columns of one panel for one query
     Probe** passed
+    Probe** at_leaf
 
 
 cdef inline bint is_abandoned(const Probe* probe) noexcept nogil:
@@ -133,13 +139,13 @@ cdef inline Reading reading_of(
 
 
 cdef inline unsigned find_hits(
-    Norm norm, Reading* reading, Probe** probes, Py_ssize_t count, vec* sums
+    Norm norm, Reading* reading, Probe** probes, Py_ssize_t count, ivec* sums
 ) noexcept nogil:
     """A bit for each of up to LOCKSTEP probes that may be near a row of the panel."""
     cdef const char* panel = reading.panel
     cdef Py_ssize_t n_groups = reading.n_groups, item = 0
     cdef unsigned hits = 0
-    cdef vec* out
+    cdef ivec* out
     while item < count:
         out = sums + item * TILE_VECTORS
         if count - item >= TILE_QUERIES:
@@ -162,7 +168,7 @@ cdef inline unsigned find_hits(
 cdef inline int filter_panel(
     Norm norm, Scan* scan, Py_ssize_t number, Py_ssize_t next_number, Probe** probes, Py_ssize_t count
 ) except -1 nogil:
-    cdef vec sums[LOCKSTEP][TILE_VECTORS]
+    cdef ivec sums[LOCKSTEP][TILE_VECTORS]
     cdef Reading reading = reading_of(scan.workspace.distance, scan.panels.data, number, next_number)
     cdef Scanner* due[LOCKSTEP]
     cdef Py_ssize_t item, n_probes, n_due
@@ -195,7 +201,7 @@ cdef Py_ssize_t pass_leading_panel(
     Scan* scan, Py_ssize_t number, Py_ssize_t next_number, Probe** probes, Py_ssize_t count
 ) except -1 nogil:
     """List in `scan.passed` the probes that a leading panel cannot turn away, and count them."""
-    cdef vec sums[LOCKSTEP][TILE_VECTORS]
+    cdef ivec sums[LOCKSTEP][TILE_VECTORS]
     cdef Probe* leaders[LOCKSTEP]
     cdef Reading reading = reading_of(scan.leading.distance, scan.leading.data, number, next_number)
     cdef Py_ssize_t item, n_probes, n_passed = 0
@@ -256,7 +262,7 @@ cdef int scan_all_panels(Scan* scan, Probe** probes, Py_ssize_t count) except -1
 
 
 cdef inline Py_ssize_t frame_bytes(Py_ssize_t count) noexcept nogil:
-    return count * (FAN_OUT * sizeof(real) + sizeof(Probe*) + sizeof(unsigned)) + 3 * 64
+    return (count + LANES) * (FAN_OUT + 2) * sizeof(real) + 3 * 64
 
 
 cdef inline unsigned way_home(const Node* node, const real* bounds) noexcept nogil:
@@ -271,10 +277,10 @@ cdef inline unsigned way_home(const Node* node, const real* bounds) noexcept nog
 
 cdef struct Branching:
     # A list of queries at one node of the panel tree.
-    Probe** probes
+    const int32_t* members  # the numbers of their scanners
     Py_ssize_t count
     real* bounds  # from each query to each child
-    unsigned* ways  # the children that each query must still visit
+    int32_t* ways  # the children that each query must still visit, in the bits of a float just above 1
     real totals[FAN_OUT]  # of each child's bounds, or infinite if none must visit it
 
 
@@ -282,54 +288,73 @@ cdef inline unsigned bound_branches(
     Scan* scan, const Node* node, Phase phase, Branching* branching
 ) noexcept nogil:
     """Fill in the branching, and return the children that any query must visit."""
-    cdef Py_ssize_t item, child
-    cdef const real* sketch
-    cdef const real* bounds
-    cdef unsigned open_ways = 0
+    cdef Py_ssize_t item, child, vector
+    cdef const Scanner* scanner
+    cdef real* bounds
+    cdef vec totals[NODE_VECTORS]
+    cdef unsigned ways, open_ways = 0
     cdef LaneMetric metric
     metric.width = SKETCH_WIDTH
     metric.scales = NULL
+    for vector in range(NODE_VECTORS):
+        totals[vector] = v_splat(0)
     for item in range(branching.count):
-        sketch = scan.scanners[branching.probes[item].scanner].sketch
-        bound_children(SQUARES, &metric, sketch, node, branching.bounds + item * FAN_OUT)
-    for child in range(FAN_OUT):
-        branching.totals[child] = 0
-    for item in range(branching.count):
-        bounds = branching.bounds + item * FAN_OUT
-        for child in range(FAN_OUT):
-            branching.totals[child] += bounds[child] * <real>1e-6  # scaled so that the sum stays finite
+        scanner, bounds = scan.scanners + branching.members[item], branching.bounds + item * FAN_OUT
+        bound_children(SQUARES, &metric, scanner.sketch, node, bounds)
+        for vector in range(NODE_VECTORS):
+            # Scaled so that the sum stays finite.
+            totals[vector] = v_fma(v_load(bounds + vector * LANES), v_splat(1e-6), totals[vector])
         if phase == GO_HOME:
-            branching.ways[item] = way_home(node, bounds)
+            ways = way_home(node, bounds)
         else:
-            branching.ways[item] = children_within(bounds, branching.probes[item].reach)
-            branching.ways[item] *= branching.probes[item].home != node
-        open_ways |= branching.ways[item]
+            ways = children_within(bounds, scanner.probe.reach) * (scanner.probe.home != node)
+        branching.ways[item] = ONE | ways
+        open_ways |= ways
+    v_store(<real*>branching.ways + branching.count, with_bits(ONE))
+    for vector in range(NODE_VECTORS):
+        v_store(branching.totals + vector * LANES, totals[vector])
     for child in range(FAN_OUT):
-        if not open_ways >> child & 1:
-            branching.totals[child] = INFINITY
+        branching.totals[child] = branching.totals[child] if open_ways >> child & 1 else <real>INFINITY
     return open_ways
 
 
+cdef inline Py_ssize_t choose_members(const Branching* branching, int child, int32_t* chosen) noexcept nogil:
+    """List and count those that must visit a child."""
+    cdef vec way = with_bits(ONE | 1 << child)
+    cdef const real* ways = <const real*>branching.ways
+    cdef const real* members = <const real*>branching.members
+    cdef Py_ssize_t vector, n_chosen = 0
+    cdef unsigned mask
+    for vector in range(vectors_for(branching.count)):
+        mask = v_at_most(way, v_and(way, v_load(ways + vector * LANES)))
+        v_store(<real*>chosen + n_chosen, v_compress(v_load(members + vector * LANES), mask))
+        n_chosen += count_bits(mask)
+    return n_chosen
+
+
 cdef int scan_leaf(
-    Scan* scan, const Node* node, int child, int next_child, Probe** probes, Py_ssize_t count
+    Scan* scan, const Node* node, int child, int next_child, const int32_t* members, Py_ssize_t count
 ) except -1 nogil:
-    cdef Py_ssize_t number, last = (node.start[child] + node.count[child] - 1) // PANEL_ROWS
+    cdef Py_ssize_t item, number, last = (node.start[child] + node.count[child] - 1) // PANEL_ROWS
+    cdef Probe** probes = scan.at_leaf
+    for item in range(count):
+        probes[item] = scan.scanners[members[item]].probe
     for number in range(node.start[child] // PANEL_ROWS, last):
         scan_panel(scan, number, number + 1, probes, count)
     return scan_panel(scan, last, node.start[next_child] // PANEL_ROWS, probes, count)
 
 
 cdef int descend(
-    Scan* scan, const Node* node, Probe** probes, Py_ssize_t count, Phase phase
+    Scan* scan, const Node* node, const int32_t* members, Py_ssize_t count, Phase phase
 ) except -1 nogil:
     """Take a list of queries through the panel tree, each child with those that can reach its box."""
     cdef char* frame = scan.stack
-    cdef Probe** chosen = <Probe**>carve(&scan.stack, count * sizeof(Probe*))
+    cdef int32_t* chosen = <int32_t*>carve(&scan.stack, (count + LANES) * sizeof(int32_t))
     cdef Branching branching
-    branching.probes = probes
+    branching.members = members
     branching.count = count
     branching.bounds = <real*>carve(&scan.stack, count * FAN_OUT * sizeof(real))
-    branching.ways = <unsigned*>carve(&scan.stack, count * sizeof(unsigned))
+    branching.ways = <int32_t*>carve(&scan.stack, (count + LANES) * sizeof(int32_t))
     cdef bint is_home = phase == GO_HOME and node.start[node.n_children - 1] - node.start[0] < scan.home_size
     if is_home:
         phase = SEARCH_HOME
@@ -337,26 +362,39 @@ cdef int descend(
     cdef unsigned open_ways = bound_branches(scan, node, phase, &branching)
     cdef int child, next_child = nearest_child(branching.totals)
     cdef Py_ssize_t item, n_chosen
+    cdef real reach
     while open_ways:
         child = next_child
         open_ways ^= 1 << child
         branching.totals[child] = INFINITY
         next_child = nearest_child(branching.totals)
-        n_chosen = 0
-        for item in range(count):
-            chosen[n_chosen] = probes[item]
-            n_chosen += branching.ways[item] >> child & 1
+        n_chosen = choose_members(&branching, child, chosen)
         if n_chosen and node.link[child] > 0:
             descend(scan, child_node(scan.panels.panel_tree, node, child), chosen, n_chosen, phase)
         elif n_chosen:
             scan_leaf(scan, node, child, next_child, chosen, n_chosen)
-        if phase == SEARCH_HOME or (phase == SEARCH_REST and node.link[child] > 0):
+        if n_chosen and (phase == SEARCH_HOME or (phase == SEARCH_REST and node.link[child] > 0)):
             # The limits have had time to fall.
             for item in range(count):
-                branching.ways[item] &= children_within(branching.bounds + item * FAN_OUT, probes[item].reach)
+                reach = scan.scanners[members[item]].probe.reach
+                branching.ways[item] &= ONE | children_within(branching.bounds + item * FAN_OUT, reach)
     if is_home:
         for item in range(count):
-            probes[item].home = node
+            scan.scanners[members[item]].probe.home = node
+    scan.stack = frame
+    return 0
+
+
+cdef int scan_panel_tree(Scan* scan, Probe** probes, Py_ssize_t count) except -1 nogil:
+    cdef const Node* root = <const Node*>scan.panels.panel_tree.root
+    cdef char* frame = scan.stack
+    cdef int32_t* members = <int32_t*>carve(&scan.stack, (count + LANES) * sizeof(int32_t))
+    cdef Py_ssize_t item
+    scan.at_leaf = <Probe**>carve(&scan.stack, count * sizeof(Probe*))
+    for item in range(count):
+        members[item] = probes[item].scanner
+    descend(scan, root, members, count, GO_HOME)
+    descend(scan, root, members, count, SEARCH_REST)
     scan.stack = frame
     return 0
 
@@ -390,7 +428,7 @@ cdef int scan_segment(
     cdef Py_ssize_t n_sets = 1 + (leading != NULL)
     cdef Py_ssize_t query_bytes = n_sets * (sizeof(Scanner) + probe_bytes) + 256
     query_bytes += shortlist_bytes(capacity, PANEL_ROWS)
-    cdef Py_ssize_t height = 0 if panels.panel_tree == NULL else panels.panel_tree.height
+    cdef Py_ssize_t height = 0 if panels.panel_tree == NULL else panels.panel_tree.height + 1
     cdef char* memory = reserve(
         &workspace.search, 3 * row_bytes + (count + 1) * query_bytes + height * frame_bytes(count)
     )
@@ -438,8 +476,7 @@ cdef int scan_segment(
         if panels.panel_tree == NULL:
             scan_all_panels(&scan, probes, n_active)
         else:
-            descend(&scan, <const Node*>panels.panel_tree.root, probes, n_active, GO_HOME)
-            descend(&scan, <const Node*>panels.panel_tree.root, probes, n_active, SEARCH_REST)
+            scan_panel_tree(&scan, probes, n_active)
         n_left = 0
         for item in range(n_active):
             scanner = scan.scanners + probes[item].scanner

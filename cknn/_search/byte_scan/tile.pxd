@@ -31,9 +31,9 @@ from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distanc
 from cknn._search.results.shortlist cimport Gauge, Shortlist, add
 from cknn._search.simd.simd cimport (
     LANES, QUERY_CODE_LIMIT, REAL_EPSILON, ROW_BIAS, SHORT_SUMS, SPAN_GROUPS, TILE_QUERIES, TILE_VECTORS,
-    b_accumulate, b_dot, b_first_sum, b_gap, b_largest, b_load, b_max, b_min, b_splat, b_to_real, count_bits,
-    ivec, real, v_abs, v_add, v_at_most, v_compress, v_fma, v_load, v_max, v_min, v_mul, v_splat, v_sqrt,
-    v_store, v_sub, vec,
+    b_accumulate, b_add, b_dot, b_first_sum, b_gap, b_largest, b_load, b_max, b_min, b_splat, b_to_real,
+    b_widen, count_bits, ivec, real, v_abs, v_add, v_at_most, v_compress, v_fma, v_load, v_max, v_min, v_mul,
+    v_splat, v_sqrt, v_store, v_sub, vec,
 )
 from cknn._search.tree.layout cimport Node
 
@@ -148,15 +148,14 @@ cdef inline void aim(Norm norm, Scanner* scanner) noexcept nogil:
 
 cdef inline void sum_span(
     Norm norm, const char* panel, Py_ssize_t group, Py_ssize_t stop, Py_ssize_t span, Probe** probes,
-    Py_ssize_t n_probes, const char* upcoming, vec* out,
+    Py_ssize_t n_probes, const char* upcoming, ivec* out,
 ) noexcept nogil:
     """Add some groups to the byte sums. They stay in registers until the end."""
     cdef ivec sums[TILE_QUERIES][TILE_VECTORS]
     cdef ivec rows[TILE_VECTORS]
     cdef const int32_t* codes[TILE_QUERIES]
     cdef Py_ssize_t query, vector
-    cdef ivec code
-    cdef vec total
+    cdef ivec code, total
     for query in range(n_probes):
         codes[query] = <const int32_t*>(probes[query] + 1)
         for vector in range(TILE_VECTORS):
@@ -179,14 +178,14 @@ cdef inline void sum_span(
             break
     for query in range(n_probes):
         for vector in range(TILE_VECTORS):
-            total = b_to_real(b_largest(sums[query][vector]) if norm == LARGEST else sums[query][vector])
-            out[vector] = v_add(out[vector], total) if span else total
+            total = b_largest(sums[query][vector]) if norm == LARGEST else b_widen(sums[query][vector])
+            out[vector] = b_add(out[vector], total) if span else total
         out += TILE_VECTORS
 
 
 cdef inline void sum_tile(
     Norm norm, const char* panel, Py_ssize_t n_groups, Probe** probes, Py_ssize_t n_probes,
-    const char* upcoming, vec* out,
+    const char* upcoming, ivec* out,
 ) noexcept nogil:
     """The byte sums of a few probes with a panel's rows."""
     cdef Py_ssize_t length = SPAN_GROUPS if SHORT_SUMS and norm != LARGEST else n_groups
@@ -199,11 +198,13 @@ cdef inline void sum_tile(
 
 
 cdef inline vec scaled_sums(
-    Norm norm, const char* panel, const Probe* probe, const vec* sums, Py_ssize_t vector
+    Norm norm, const char* panel, const Probe* probe, const ivec* sums, Py_ssize_t vector
 ) noexcept nogil:
     """For one vector of rows, the distance between codes, less the query's offset."""
     cdef const real* steps = <const real*>panel + vector * LANES
-    cdef vec value = v_mul(sums[vector], v_load(steps)) if norm == SQUARES else sums[vector]
+    cdef vec value = b_to_real(sums[vector])
+    if norm == SQUARES:
+        value = v_mul(value, v_load(steps))
     value = v_fma(value, v_splat(probe.minus_gain), v_load(steps + PANEL_ROWS))
     if norm == ABSOLUTES:
         value = v_add(value, v_abs(v_sub(v_load(steps), v_splat(probe.excess))))
@@ -215,7 +216,7 @@ cdef inline vec row_errors(const char* panel, Py_ssize_t vector) noexcept nogil:
 
 
 cdef inline bint may_be_near(
-    Norm norm, const char* panel, const Probe* probe, const vec* sums
+    Norm norm, const char* panel, const Probe* probe, const ivec* sums
 ) noexcept nogil:
     cdef Py_ssize_t vector
     cdef vec value, least
@@ -237,7 +238,7 @@ cdef inline vec second_bounds(
 
 
 cdef inline void shortlist_hit(
-    Norm norm, const vec* sums, const char* panel, Py_ssize_t first_position, Scanner* scanner
+    Norm norm, const ivec* sums, const char* panel, Py_ssize_t first_position, Scanner* scanner
 ) noexcept nogil:
     cdef Shortlist* shortlist = &scanner.shortlist
     cdef Py_ssize_t vector, size = shortlist.size

@@ -1,7 +1,7 @@
 # All that a search knows of a distance. Its module in cknn/distances/_builtin fills in the functions.
 from libc.float cimport DBL_MAX
 from libc.math cimport fabs
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from cknn._search.storage.rows cimport Matrix
 
@@ -12,6 +12,7 @@ cdef extern from "cpu.h":
 
 cdef enum:
     PREFETCHED_BYTES = 1024
+    FIRST_LINES = 4
     STRANDS = 8  # a formula adds column j to its sum j % STRANDS, or all of them to one
 
 
@@ -106,9 +107,20 @@ cdef inline void map_query(const Distance* distance, Coordinates* query) noexcep
         distance.to_point(distance, query.values, query.point)
 
 
+cdef inline bint are_finite(const double* values, Py_ssize_t count) noexcept nogil:
+    """Only a full exponent carries into the sign. Unlike comparisons, this vectorises on any CPU."""
+    cdef uint64_t carries = 0
+    cdef Py_ssize_t item
+    for item in range(count):
+        carries |= ((<const uint64_t*>values)[item] & 0x7ff0000000000000ULL) + (1ULL << 52)
+    return not carries >> 63
+
+
 cdef inline bint is_allowed(const Distance* distance, const double* row) noexcept nogil:
     cdef double lowest = distance.lowest_value
     cdef Py_ssize_t column, n_allowed = 0, width = distance.n_features
+    if lowest == -DBL_MAX and distance.largest_sizes == NULL and are_finite(row, width):
+        return True
     for column in range(width):
         n_allowed += (row[column] >= lowest) & (row[column] <= DBL_MAX)
     if distance.allows_nan:
@@ -126,6 +138,17 @@ cdef inline void prefetch_row(const Matrix* rows, Py_ssize_t place) noexcept nog
     for line in range((size + 63) >> 6):
         prefetch(row + 64 * line)
     prefetch(row + size - 1)
+
+
+cdef inline void prefetch_any_row(const Matrix* rows, Py_ssize_t place) noexcept nogil:
+    """The start of a row, whatever the strides."""
+    cdef const char* row = rows.data + place * rows.row_stride
+    cdef Py_ssize_t line, step = max(rows.column_stride, 64), last = (rows.n_columns - 1) * rows.column_stride
+    for line in range(FIRST_LINES):
+        if line * step >= last:
+            break
+        prefetch(row + line * step)
+    prefetch(row + last)
 
 
 cdef inline void prefetch_candidate(const Candidates* candidates, Py_ssize_t item) noexcept nogil:

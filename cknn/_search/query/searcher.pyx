@@ -11,7 +11,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
-from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, map_query, prefetch
+from cknn._search.distance.distance cimport Distance, is_allowed, is_mapped, map_query, prefetch_any_row
 from cknn._search.distance.metric cimport Metric
 from cknn._search.distance.sparse_exact cimport point_at_entries
 from cknn._search.ledger cimport Ledger
@@ -32,7 +32,7 @@ from cknn._search.storage.rows cimport Matrix, copy_row
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.storage.sparse cimport SparseMatrix
 from cknn._search.storage.views cimport matrix_of, readable, sparse_matrix_of, vector_data
-from cknn._search.workspace cimport LOCKSTEP, Cancellation, Scratch, carve, reserve, whole_lines
+from cknn._search.workspace cimport Cancellation, Scratch, carve, reserve, whole_lines
 
 from cknn._search.simd.levels import kernel
 from cknn._search.storage.bad_values import refuse_values
@@ -47,6 +47,7 @@ cdef enum:
     # Past this k even a few queries are worth threads, and their lists must not all be held at once.
     LARGEST_INLINE_K = 4096
     RADIUS_BLOCK = 64
+    QUERIES_AHEAD = 32
     # Radius lists are handed over when they hold this many pairs, and a block of them may grow to twice that.
     HANDED_PAIRS = 1 << 18
 
@@ -277,10 +278,12 @@ cdef class Chunk(Scratch):
         cdef bint allowed = True
         cdef Query* query
         self.size = min(most, self.count - start)
-        for item in range(start + self.size, min(start + self.size + LOCKSTEP, self.count)):
-            if self.matrix.data != NULL:
-                prefetch(self.matrix.data + self.line_of(item) * self.matrix.row_stride)
+        cdef Py_ssize_t n_scattered = self.count if self.places != NULL and self.matrix.data != NULL else 0
+        for item in range(start, min(start + QUERIES_AHEAD, n_scattered)):
+            prefetch_any_row(&self.matrix, self.line_of(item))
         for item in range(self.size):
+            if start + item + QUERIES_AHEAD < n_scattered:
+                prefetch_any_row(&self.matrix, self.line_of(start + item + QUERIES_AHEAD))
             query = self.pointers[item] = self.queries + item
             number = query.number = self.first_number + self.place_of(start + item)
             if self.sparse.indptr == NULL:
@@ -375,7 +378,7 @@ cdef class Chunk(Scratch):
         cdef Py_ssize_t item, first, start = 0
         with nogil:
             while start < self.count:
-                for item in range(start, min(start + LOCKSTEP, self.count) if by_number else 0):
+                for item in range(start, min(start + self.capacity, self.count) if by_number else 0):
                     prefetch_pairs(distances, rows, (self.first_number + self.place_of(item)) * k, min(k, 16))
                 self.search_block(start, self.capacity)
                 for item in range(self.size):

@@ -3,9 +3,10 @@
 #define CKNN_CPU_H
 
 #if defined(__GNUC__) || defined(__clang__)
-#define prefetch(address) __builtin_prefetch(address, 0, 2)
+/* Without the empty statement, GCC finds that a function of prefetches has no effect, and drops its calls. */
+static inline void prefetch(const void *address) { __builtin_prefetch(address); __asm__ volatile(""); }
 #elif defined(_M_X64)
-#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 #else
 #define prefetch(address) ((void)(address))
 #endif

@@ -89,6 +89,8 @@ OP vec v_abs(vec a) { return TYPED(andnot)(v_splat(-0.0f), a); }
 #define ROW_BIAS 128
 #define b_splat X86(set1_epi32)
 #define b_min X86(min_epu8)
+#define b_add X86(add_epi32)
+#define b_to_real BY_TYPE(X86(cvtepi32_ps), AS_REAL)
 #define v_min_positive(a, b) AS_REAL(X86(min_epi32)(AS_INT(a), AS_INT(b)))
 #define v_max_positive(a, b) AS_REAL(X86(max_epi32)(AS_INT(a), AS_INT(b)))
 /* Without this fence GCC 12 keeps each sum twice, once for each type it is cast to, and spills the tile. */
@@ -117,7 +119,6 @@ OP ivec b_largest(ivec a) {
 OP void store_low_bytes(uint8_t *to, ivec a) { _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(a)); }
 #define narrow_floats _mm256_loadu_ps
 OP __m256i narrow_bytes(const uint8_t *from) { return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)); }
-#define b_to_real(sums) BY_TYPE(_mm512_cvtepi32_ps, AS_REAL)(sums)
 OP unsigned v_at_most(vec a, vec b) { return BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LE_OQ); }
 OP vec v_tally(vec counts, vec a, vec b) { return TYPED(mask_add)(counts, v_at_most(a, b), counts, v_splat(1)); }
 OP vec v_compress(vec a, unsigned mask) { return TYPED(mask_compress)(a, mask, a); }
@@ -165,7 +166,7 @@ OP __m128i narrow_bytes(const uint8_t *from) { int32_t word; memcpy(&word, from,
 #define SHORT_SUMS 1
 #define SPAN_GROUPS 8
 #define b_dot(sums, rows, query) fenced(_mm256_add_epi16(sums, _mm256_maddubs_epi16(rows, query)))
-#define b_to_real(sums) BY_TYPE(_mm256_cvtepi32_ps, AS_REAL)(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)))
+#define b_widen(sums) _mm256_madd_epi16(sums, _mm256_set1_epi16(1))
 OP int32_t b_first_sum(int32_t low, int32_t high) { return (int32_t)((uint16_t)low | (uint32_t)high << 16); }
 OP vec v_pool(vec a) {
     a = v_add(a, TYPED(permute)(a, BY_TYPE(0xb1, 5)));
@@ -231,6 +232,7 @@ OP vec v_tally(vec counts, vec a, vec b) { return v_add(counts, v_and(AS_REAL(TY
 #define b_min vminq_u8
 #define b_max vmaxq_u8
 #define b_gap vabdq_u8
+OP ivec b_add(ivec a, ivec b) { return vreinterpretq_u8_u32(vaddq_u32(vreinterpretq_u32_u8(a), vreinterpretq_u32_u8(b))); }
 OP ivec b_load(const void *from) { return vld1q_u8((const uint8_t *)from); }
 OP ivec b_splat(int32_t word) { return vreinterpretq_u8_s32(vdupq_n_s32(word)); }
 OP ivec b_dot(ivec sum, ivec rows, ivec query) {
@@ -280,6 +282,7 @@ OP real v_greatest(vec a) { real r = a.lane[0]; EACH(i, LANES) r = a.lane[i] > r
 OP real v_total(vec a) { real r = 0; EACH(i, LANES) r += a.lane[i]; return r; }
 OP ivec b_load(const void *from) { ivec r; memcpy(&r, from, sizeof r); return r; }
 OP ivec b_splat(int32_t word) { ivec r; EACH(i, 4) r.word[i] = word; return r; }
+OP ivec b_add(ivec a, ivec b) { EACH(i, 4) a.word[i] += b.word[i]; return a; }
 OP ivec b_min(ivec a, ivec b) { EACH(i, 16) a.byte[i] = a.byte[i] < b.byte[i] ? a.byte[i] : b.byte[i]; return a; }
 OP ivec b_max(ivec a, ivec b) { EACH(i, 16) a.byte[i] = a.byte[i] > b.byte[i] ? a.byte[i] : b.byte[i]; return a; }
 OP ivec b_gap(ivec a, ivec b) { ivec r = b_max(a, b), low = b_min(a, b); EACH(i, 16) r.byte[i] -= low.byte[i]; return r; }
@@ -306,6 +309,7 @@ OP vec v_numbers(lane_int first) { lane_int r[LANES]; vec v; EACH(i, LANES) r[i]
 #define SHORT_SUMS 0
 #define SPAN_GROUPS (1 << 20)
 #define b_first_sum(low, high) ((low) + (high))
+#define b_widen(sums) (sums)
 #define v_pool(a) (a)
 #endif
 

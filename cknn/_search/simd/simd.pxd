@@ -68,7 +68,9 @@ cdef extern from "simd.h" nogil:
     ivec b_dot(ivec sums, ivec rows, ivec query)  # adds each lane's four products
     ivec b_accumulate(ivec sums, ivec a)  # adds each lane's four bytes
     ivec b_largest(ivec a)  # each lane's largest byte
-    vec b_to_real(ivec sums)
+    ivec b_widen(ivec sums)  # each lane's sum as one 32-bit number, which the next two take
+    ivec b_add(ivec a, ivec b)
+    vec b_to_real(ivec a)
     int32_t b_first_sum(int32_t low, int32_t high)  # a lane to start from, given a sum for each pair of bytes
     vec v_pool(vec a)  # of consecutive columns: in each lane, the total of those that share its 16-bit sum
 
@@ -86,3 +88,15 @@ cdef inline vec v_round(vec a) noexcept nogil:
     """The nearest whole numbers, for values of up to a few million."""
     cdef vec no_fraction_bits = v_splat(1.5 / REAL_EPSILON)
     return v_sub(v_add(a, no_fraction_bits), no_fraction_bits)
+
+
+cdef union Bits:
+    # For float lanes only, as is the next.
+    real value
+    int32_t word
+
+
+cdef inline vec with_bits(int32_t word) noexcept nogil:
+    cdef Bits bits
+    bits.word = word
+    return v_splat(bits.value)

@@ -16,7 +16,8 @@ from cknn._threads import Result, Task, run, spans
 
 # A piece of a table this large stays in cache between steps.
 VALUES_PER_TASK = 1 << 18
-FEWEST_SHARED_VALUES = 1 << 16
+# Fewer are done before a second thread has woken.
+FEWEST_SHARED_VALUES = 1 << 18
 UINT8, FLOAT32, FLOAT64 = map(np.dtype, (np.uint8, np.float32, np.float64))
 
 
@@ -49,9 +50,7 @@ class Builder:
         n_rows, width = table.shape
         if 0 < n_rows * width <= FEWEST_SHARED_VALUES:
             return [slice(0, n_rows)]
-        size = min(
-            max(n_rows * width // self.threads + multiple * width, FEWEST_SHARED_VALUES), VALUES_PER_TASK
-        )
+        size = min(n_rows * width // self.threads + multiple * width, VALUES_PER_TASK)
         groups = spans(-(-n_rows // multiple), size // (multiple * width))
         return [slice(span.start * multiple, min(span.stop * multiple, n_rows)) for span in groups]
 

@@ -18,7 +18,7 @@ LEAF_SIZE = 64
 SMALLEST_LEAF_SIZE = 32
 WIDEST_REPEATING = 12
 # Below this a second thread costs more than it saves.
-VALUES_PER_SUBTREE = 1 << 15
+VALUES_PER_SUBTREE = 1 << 16
 # Under a map the tree holds each row and its point, so boxes must fit in the few bytes left.
 WIDEST_MAPPED = 16
 # Where the rows may take all the room, as 32-bit integers can, the points must fit there too.

@@ -14,8 +14,8 @@ from libc.stdint cimport int32_t
 
 from cknn._search.distance.distance cimport ABSOLUTES, SQUARES, Norm
 from cknn._search.simd.simd cimport (
-    LANES, REAL_EPSILON, REAL_MAX, real, v_abs, v_add, v_and, v_fma, v_greatest, v_least, v_load,
-    v_max_positive, v_min, v_min_positive, v_mul, v_or, v_splat, v_sqrt, v_store, v_sub, vec,
+    LANES, REAL_EPSILON, REAL_MAX, Bits, real, v_abs, v_add, v_and, v_fma, v_greatest, v_least, v_load,
+    v_max_positive, v_min, v_min_positive, v_mul, v_or, v_splat, v_sqrt, v_store, v_sub, vec, with_bits,
 )
 
 cdef enum:
@@ -30,11 +30,6 @@ cdef extern from *:
     const real LEAST_KEY "1e-30f"
     const real LARGEST_LIMIT "1e36f"
     const real STRETCH "(1 + 1.0f / 8192)"
-
-
-cdef union Bits:
-    real value
-    int32_t word
 
 
 cdef struct Packet:
@@ -52,12 +47,6 @@ cdef struct Packet:
     Py_ssize_t n_ranked
     Py_ssize_t wanted
     Py_ssize_t n_ranks  # more than `wanted`, to show whether further keys are within the limit
-
-
-cdef inline vec with_bits(int32_t word) noexcept nogil:
-    cdef Bits bits
-    bits.word = word
-    return v_splat(bits.value)
 
 
 cdef inline Py_ssize_t ranked_position(const Packet* packet, Py_ssize_t rank, Py_ssize_t lane) noexcept nogil:

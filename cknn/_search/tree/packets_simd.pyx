@@ -11,7 +11,7 @@ from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport fabs
 from libc.stdint cimport uint8_t
 
-from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, Norm, is_mapped
+from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, Norm, is_mapped, prefetch
 from cknn._search.results.nearest cimport KEEP_ALL, VERIFY_BATCH, Nearest, Query, is_paging, settle
 from cknn._search.results.shortlist cimport true_radius
 from cknn._search.results.verify cimport forget, offer_copies, verify
@@ -37,6 +37,7 @@ cdef enum:
     MOST_SCANNED = 1024 * LANES
     MOST_WAITING = 128
     MOST_RUNS = 32
+    MOST_FETCHED = 128
 
 
 cdef struct Run:
@@ -75,6 +76,17 @@ cdef inline void convert_points(
     cdef Py_ssize_t column
     for column in range(width):
         convert(walk, tree.columns, column * tree.stride + start, column, lines + column * LINE)
+
+
+cdef inline void fetch_points(Py_ssize_t width, const Walk* walk, int start, int stop) noexcept nogil:
+    cdef const Tree* tree = tree_of(walk.segment)
+    cdef Py_ssize_t column, line, size = 8 if tree.is_double else 4
+    cdef Py_ssize_t count = min(stop - start, <int>MOST_FETCHED)
+    for column in range(width):
+        for line in range((count * size + 127) >> 6):
+            prefetch(<const char*>tree.columns + (column * tree.stride + start) * size + 64 * line)
+    for line in range((count + 31) >> 4):
+        prefetch(tree.row_numbers + start + 16 * line)
 
 
 cdef inline unsigned within_reach(
@@ -226,6 +238,11 @@ cdef inline bint walk_tree(Norm norm, Py_ssize_t width, Walk* walk, Range first,
             waiting[n_waiting] = child_node(tree, node, child)
             n_waiting += is_wanted & (node.link[child] > 0)
             leaves |= <unsigned>(is_wanted & (node.link[child] <= 0)) << child
+        near = leaves
+        while near:
+            child = lowest_bit(near)
+            near &= near - 1
+            fetch_points(width, walk, node.start[child], node.start[child] + node.count[child])
         while leaves:
             if not scan_leaf(norm, width, walk, node, lowest_bit(leaves)):
                 return False
@@ -395,6 +412,8 @@ cdef Py_ssize_t search_packets(
             size = min(count - start, <Py_ssize_t>LANES)
             for lane in range(LANES):
                 members[lane] = queries[start + min(lane, size - 1)]
+            if item + 1 < n_packets:
+                fetch_points(distance.point_width, &walk, leaves[2 * item + 2].start, leaves[2 * item + 3].stop)
             done = search_packet(workspace, &walk, members, size, leaves[2 * item], leaves[2 * item + 1])
             for lane in range(size):
                 if not done >> lane & 1:

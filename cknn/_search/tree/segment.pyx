@@ -9,7 +9,7 @@ from cknn._search.distance.metric cimport Metric
 from cknn._search.storage.rows cimport FLOAT32, Matrix, read_row
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.storage.views cimport matrix_of, vector_data
-from cknn._search.tree.cuts cimport Range, find_leaves
+from cknn._search.tree.cuts cimport LOCATED, Range, find_leaves
 from cknn._search.tree.layout cimport FAN_OUT, Cut, Node, tree_of
 from cknn._search.workspace cimport LOCKSTEP, Cancellation, Scratch, Workspace, reserve, scratch_for
 
@@ -175,14 +175,14 @@ cdef class TreeSegment(Segment):
         cdef Scratch scratch = scratch_for(&self.metric.distance, None)
         cdef Workspace* workspace = &scratch.workspace
         cdef Py_ssize_t item, count, first = 0, width = self.metric.distance.point_width
-        cdef double* room = <double*>reserve(&workspace.search, LOCKSTEP * width * sizeof(double))
-        cdef const double* points[LOCKSTEP]
+        cdef double* room = <double*>reserve(&workspace.search, LOCATED * width * sizeof(double))
+        cdef const double* points[LOCATED]
         cdef bint mapped = is_mapped(workspace.distance)
         cdef Coordinates query
-        cdef Range leaves[LOCKSTEP]
+        cdef Range leaves[LOCATED]
         with nogil:
             while first < matrix.n_rows:
-                count = min(matrix.n_rows - first, <Py_ssize_t>LOCKSTEP)
+                count = min(matrix.n_rows - first, <Py_ssize_t>LOCATED)
                 for item in range(count):
                     query.point = room + item * width
                     query.values = <double*>read_row(
