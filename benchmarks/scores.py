@@ -38,7 +38,7 @@ WEIGHTINGS = {"": False, ", weighted": True}
 
 def is_same(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, tuple):
-        return all(map(is_same, ours, theirs))
+        return all(map(is_same, ours, theirs, strict=False))
     if ours is None or isinstance(ours, str):
         return ours == theirs
     return np.size(ours) == np.size(theirs) and np.allclose(np.ravel(ours), np.ravel(theirs), rtol=1e-6)

@@ -5,9 +5,6 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 ENOUGH_CALLS = 2000
 # Long enough for every library's threads to fall asleep or end.
@@ -15,7 +12,7 @@ COLD_PAUSE_SECONDS = 0.3
 COLD_CALLS = 3
 
 
-def best_time(function: Callable[[], Result], budget_seconds: float = 1.0) -> tuple[float, Result]:
+def best_time[Result](function: Callable[[], Result], budget_seconds: float = 1.0) -> tuple[float, Result]:
     """The shortest of as many calls as fit in the budget (at least one), and the last call's result."""
     deadline = time.perf_counter() + budget_seconds
     best = float("inf")

@@ -9,9 +9,9 @@ if _machinery.PathFinder.find_spec("_float_mode", __path__) is None:
     )
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cknn import distances, exceptions, neighbors
+from cknn import distances, exceptions
 from cknn._load import load
 from cknn._pass_on import pass_on
 from cknn._search import build_info
@@ -19,22 +19,20 @@ from cknn.distances import get_include
 from cknn.neighbors.classifier import KNeighborsClassifier
 from cknn.neighbors.nearest import NearestNeighbors
 from cknn.neighbors.regressor import KNeighborsRegressor
-
-if TYPE_CHECKING:
-    from cknn import metrics
-    from cknn.impute import KNNImputer
-    from cknn.neighbors import (
-        BallTree,
-        KDTree,
-        KNeighborsTransformer,
-        LocalOutlierFactor,
-        RadiusNeighborsClassifier,
-        RadiusNeighborsRegressor,
-        RadiusNeighborsTransformer,
-        kneighbors_graph,
-        radius_neighbors_graph,
-    )
-    from cknn.selection.select import KSelection, select_k
+lazy from cknn import metrics
+lazy from cknn.impute import KNNImputer
+lazy from cknn.neighbors import (
+    BallTree,
+    KDTree,
+    KNeighborsTransformer,
+    LocalOutlierFactor,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+    RadiusNeighborsTransformer,
+    kneighbors_graph,
+    radius_neighbors_graph,
+)
+lazy from cknn.selection.select import KSelection, select_k
 
 __version__ = "0.1.0"
 
@@ -63,19 +61,9 @@ __all__ = [
     "select_k",
 ]
 
-_MODULE_OF = {"KNNImputer": "impute", "KSelection": "selection.select", "select_k": "selection.select"}
-
 
 def __getattr__(name: str) -> Any:
-    """The rarer names, and the modules that need an extra, are imported on first use."""
-    if name in ("distributed", "impute", "metrics", "plot", "selection", "spatial"):
+    """These modules stay out of `dir`, as two of them need an extra."""
+    if name in ("distributed", "impute", "plot", "selection", "spatial"):
         return importlib.import_module(f"cknn.{name}")
-    if name in _MODULE_OF:
-        return getattr(importlib.import_module(f"cknn.{_MODULE_OF[name]}"), name)
-    if name in neighbors.__all__:
-        return getattr(neighbors, name)
     return pass_on(name, __name__, "sklearn.neighbors")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

@@ -8,6 +8,8 @@ from typing import Any
 from cknn import neighbors
 from cknn._estimator.base import SAVED_CLASSES
 from cknn._inputs.options import check_flag
+lazy from cknn._saved.container import read_container
+lazy from cknn._saved.values import decode_fields
 
 
 def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
@@ -39,9 +41,6 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     ...     cknn.load(pathlib.Path(folder, "model.cknn")).predict([[2]])
     array([7])
     """
-    from cknn._saved.container import read_container
-    from cknn._saved.values import decode_fields
-
     check_flag("mmap", mmap)
     header, arrays = read_container(path, mmap)
     try:

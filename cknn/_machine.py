@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator
+lazy import ctypes
 
 # Below this an allocation is not worth a look at the limits.
 LEAST_CHECKED_BYTES = 1 << 26
@@ -73,8 +74,6 @@ def check_memory(n_bytes: float, result: str, remedy: str) -> None:
 
 def _physical_memory() -> int:
     if sys.platform == "win32":
-        import ctypes
-
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which starts with its own size
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
         return status[1]

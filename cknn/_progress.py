@@ -6,6 +6,8 @@ import contextlib
 from _thread import allocate_lock
 from collections.abc import Callable, Iterator
 
+lazy from tqdm import tqdm
+
 Progress = Callable[[int], None] | None
 
 SECONDS_BEFORE_SHOWN = 1.0
@@ -22,8 +24,6 @@ def progress_bar(
 
 @contextlib.contextmanager
 def _bar(total: int | None, unit: str) -> Iterator[Progress]:
-    from tqdm import tqdm
-
     lock = allocate_lock()
     with tqdm(total=total, unit=unit, delay=SECONDS_BEFORE_SHOWN) as bar:
 

@@ -7,13 +7,10 @@ import os
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from cknn._float_mode import StandardFloats
 from cknn._machine import usable_cores
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 MOST_THREADS = 4 * (os.cpu_count() or 1)
 # Idle threads end, as Python warns about every fork of a process that has any.
@@ -44,7 +41,7 @@ def _far_apart(count: int, threads: int) -> list[int]:
     return [number for first in range(stretch) for number in range(first, count, stretch)][::-1]
 
 
-class _Job(Generic[Task, Result]):
+class _Job[Task, Result]:
     """Tasks that any thread may claim. The caller works too, so a busy pool delays nobody."""
 
     def __init__(
@@ -144,7 +141,7 @@ def _invite(job: _Job) -> None:
         helper.invitation.release()
 
 
-def run(
+def run[Task, Result](
     work: Callable[[Task], Result],
     tasks: Sequence[Task],
     threads: int,

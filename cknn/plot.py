@@ -10,6 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from cknn._inputs.labels import encode_labels, merge_classes
 from cknn._inputs.options import check_option
@@ -19,11 +20,10 @@ from cknn.metrics import ConfusionMatrix, ThresholdCurve, ThresholdPoint, auc
 from cknn.metrics._confusion import normalized
 from cknn.metrics._docstrings import complete_docstrings
 from cknn.metrics._labels.report import class_names
+lazy from cknn.selection.select import KSelection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from cknn.selection.select import KSelection
 
 __all__ = ["confusion_matrix", "decision_boundary", "k_curve", "precision_recall", "roc", "threshold_scores"]
 
@@ -234,8 +234,6 @@ def k_curve(result: KSelection, ax: Axes | None = None) -> Axes:
     >>> k_curve(cknn.select_k(cknn.KNeighborsClassifier(), X, y, ks=[1, 3], cv="loo")).get_ylabel()
     'Accuracy'
     """
-    from cknn.selection.select import KSelection
-
     _check_type("result", result, KSelection, "select_k")
     ax = _axes(ax, (7.2, 4.8)) if result._rivals else _axes(ax)
     order = np.argsort(result.ks)
@@ -373,8 +371,6 @@ def _in_form_of(X: Any, grid: np.ndarray, feature_names: tuple[str, ...] | None)
     """The grid as a frame like `X`, since a model fitted on named columns expects them."""
     if feature_names is None:
         return grid
-    import narwhals.stable.v2 as nw
-
     return nw.from_numpy(grid, list(feature_names), backend=nw.get_native_namespace(X)).to_native()
 
 

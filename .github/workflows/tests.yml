@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: .ci/run
 
   platforms:
@@ -30,11 +30,11 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, python: "3.11", extra: test-core, pins: numpy==2.0.0 scikit-learn==1.6.0 }
-          - { os: ubuntu-latest, python: "3.14t", extra: test-core }
-          - { os: ubuntu-24.04-arm, python: "3.12", extra: test }
-          - { os: macos-latest, python: "3.13", extra: test }
-          - { os: windows-latest, python: "3.13", extra: test }
+          - { os: ubuntu-latest, python: "3.15", extra: test-core, pins: numpy==2.6.0 narwhals==2.31.0 scikit-learn==1.10.0 }
+          - { os: ubuntu-latest, python: "3.15t", extra: test-core }
+          - { os: ubuntu-24.04-arm, python: "3.15", extra: test }
+          - { os: macos-latest, python: "3.15", extra: test }
+          - { os: windows-latest, python: "3.15", extra: test }
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
@@ -50,5 +50,5 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: .ci/sanitize

@@ -37,7 +37,7 @@ jobs:
           name: dist-sdist
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: python -m pip install "cibuildwheel>=4.4,<5"
       - name: Build from the sdist, and test each wheel
         run: cibuildwheel cknn-*.tar.gz

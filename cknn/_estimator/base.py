@@ -21,6 +21,10 @@ from cknn._model.model import Model, RowType, build_index, check_graph_layout
 from cknn._model.state import checked_names, restored, state_of
 from cknn._threads import thread_count
 from cknn.distances._resolve import record_of
+lazy from cknn._inputs.mixed import MixedTable
+lazy from cknn._inputs.schema import Schema
+lazy from cknn._saved.container import write_container
+lazy from cknn._saved.values import encode_fields
 
 STATE_VERSION = 2
 # The classes that `cknn.load` can make, by name.
@@ -77,9 +81,6 @@ class NeighborsBase(Estimator):
         ...     cknn.load(pathlib.Path(folder, "model.cknn"))
         NearestNeighbors(n_neighbors=1)
         """
-        from cknn._saved.container import write_container
-        from cknn._saved.values import encode_fields
-
         model, name = model_of(self), type(self).__name__
         if SAVED_CLASSES.get(name) is not type(self):
             raise TypeError(f"Cannot save {name}, as cknn.load could not find this subclass. Use pickle.")
@@ -208,9 +209,6 @@ class NeighborsBase(Estimator):
             X, names = model.index.rows(), model.feature_names
             X = X if model.schema is None else model.schema.decode(X)
         if record_of(self.metric).has_schema:
-            from cknn._inputs.mixed import MixedTable
-            from cknn._inputs.schema import Schema
-
             mixed = MixedTable(X)
             mixed.names = names = names or mixed.names
             schema, numbers = Schema.learn(mixed, self.metric_params)

@@ -12,6 +12,7 @@ from cknn._inputs.labels import merge_classes
 from cknn._model.labels import check_class_weight
 from cknn._model.outputs import AnyLabels, OutputLabels, encode_outputs
 from cknn._vote.vote import Output
+lazy from cknn.metrics import accuracy_score
 
 # Looking a member up on its enum would be a tenth of the time of a one-row prediction.
 _LABELS = Output.LABELS
@@ -107,8 +108,6 @@ class Classifier(Voting):
         >>> KNeighborsClassifier(1).fit([[0], [5]], [0, 1]).score([[1], [2]], [0, 1])
         0.5
         """
-        from cknn.metrics import accuracy_score
-
         predicted = self.predict(X, **given_filters(among, same_group, other_group))
         if predicted.ndim == 2:
             y, predicted = np.ones(len(predicted), bool), _are_all_right(y, predicted)

@@ -47,7 +47,7 @@ def is_same(a: Any, b: Any) -> bool:
     if isinstance(a, Mapping) and isinstance(b, Mapping):
         return a.keys() == b.keys() and all(is_same(a[key], b[key]) for key in a)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(is_same, a, b))
+        return len(a) == len(b) and all(map(is_same, a, b, strict=True))
     if hasattr(a, "__array__") or hasattr(b, "__array__"):
         return np.shape(a) == np.shape(b) and bool(np.all((np.asarray(a) == np.asarray(b)) | (a != a)))
     return a is b or a == b

@@ -8,6 +8,7 @@ from cknn._estimator.voting import Voting, given_filters
 from cknn._inputs.vectors import as_weights
 from cknn._model.targets import Targets, read_targets
 from cknn._vote.vote import Output
+lazy from cknn.metrics._regression import r2_score
 
 _MEANS = Output.MEANS  # Looking it up on the enum would slow a one-row prediction.
 
@@ -87,8 +88,6 @@ class Regressor(Voting):
         >>> KNeighborsRegressor(1).fit([[0], [5]], [0, 4]).score([[1], [4]], [0, 2])
         -1.0
         """
-        from cknn.metrics._regression import r2_score
-
         predicted = self.predict(X, **given_filters(among, same_group, other_group))
         return r2_score(read_targets(y, len(predicted)), predicted, as_weights(sample_weight, len(predicted)))
 

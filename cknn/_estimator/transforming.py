@@ -6,6 +6,7 @@ import sys
 from typing import Any, Self
 
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from cknn._estimator.base import NeighborsBase, model_of
 from cknn._inputs.names import are_text
@@ -132,8 +133,6 @@ class Transformer(NeighborsBase):
 
 
 def _as_frame(values: np.ndarray, names: list[str], container: Any, X: Any) -> Any:
-    import narwhals.stable.v2 as nw
-
     frame = nw.from_numpy(values, names, backend=container).to_native()
     if container == "pandas" and hasattr(X, "iloc"):
         frame.index = X.index

@@ -78,7 +78,7 @@ def plain_numbers(cells: np.ndarray) -> np.ndarray | None:
         return None
     try:
         return cells.astype(np.float64)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return None
 
 

@@ -11,6 +11,7 @@ from numbers import Integral, Real
 from typing import Any, NoReturn
 
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from cknn._inputs._checks import first_not_whole
 from cknn._inputs._distinct import number_items, number_objects, ranks_of, renumber
@@ -194,8 +195,6 @@ def declared_order(y: Any) -> list | None:
         return None
     if getattr(getattr(y, "dtype", None), "ordered", False):  # also a pandas Categorical or index
         return y.dtype.categories.tolist()
-    import narwhals.stable.v2 as nw
-
     column = _as_column(y, "y")
     if column is None or not nw.is_ordered_categorical(column):
         return None
@@ -322,8 +321,6 @@ def _plain_labels(y: list | np.ndarray, name: str) -> list:
 
 def _as_column(y: Any, name: str) -> Any:
     """A data frame library's column, or the only one of a frame, as Narwhals holds it; otherwise None."""
-    import narwhals.stable.v2 as nw
-
     if type(y).__module__.startswith("pyarrow") and not hasattr(y, "chunks"):
         import pyarrow as pa
 
@@ -340,8 +337,6 @@ def _as_column(y: Any, name: str) -> Any:
 
 
 def _from_column(column: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    import narwhals.stable.v2 as nw
-
     if column.implementation.is_pyarrow():
         return _from_arrow(column.to_native(), name)
     if column.null_count():
@@ -378,8 +373,6 @@ def _from_codes(codes: np.ndarray, values_at: Callable, name: str) -> tuple[np.n
 
 def _codes_of(column: Any) -> np.ndarray | None:
     """Integer codes for a text or categorical column, which spare making a Python object for each row."""
-    import narwhals.stable.v2 as nw
-
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return None
     native = column.to_native()

@@ -10,6 +10,7 @@ import numpy as np
 from cknn._inputs.names import FeatureNames
 from cknn._inputs.sparse import SparseRows
 from cknn._inputs.tables import Table
+lazy from cknn._inputs import frames
 
 _LARGEST_EXACT = 2.0**53
 # Rounding is negligible if it is this much finer than the mean gap between a column's values.
@@ -55,8 +56,6 @@ def _given_column(X: Any, column: int) -> list:
     if isinstance(X, list | tuple):
         cells = [row[column] for row in X]
     elif hasattr(X, "columns"):
-        import cknn._inputs.frames as frames
-
         cells = frames.cells_of(X, column)
     else:
         cells = np.asarray(X)[:, column].tolist()
@@ -67,5 +66,5 @@ def _as_integer(cell: Any) -> int | None:
     """None for a float, which is exact as it is given, and for a missing cell."""
     try:
         return None if isinstance(cell, float | np.float32) else int(cell)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None

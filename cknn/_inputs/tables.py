@@ -11,6 +11,7 @@ from cknn._float_mode import StandardFloats
 from cknn._inputs.cells import MOST_CELLS_AT_ONCE, REAL_KINDS, LazyTable, as_numbers, convert_or_defer
 from cknn._inputs.names import FeatureNames
 from cknn._inputs.sparse import SparseRows, is_sparse, read_sparse
+lazy from cknn._inputs import frames
 
 Table = np.ndarray | LazyTable | SparseRows
 
@@ -37,12 +38,9 @@ def as_table(X: Any, name: str = "X") -> tuple[Table, FeatureNames]:
 
 def _converted(X: Any, name: str) -> tuple[Table, FeatureNames]:
     check_is_eager(X, name)
-    if hasattr(X, "columns"):
-        import cknn._inputs.frames as frames
-
-        if reader := frames.reader_for(X):
-            _frame_readers[type(X)] = reader
-            return as_table(X, name)
+    if hasattr(X, "columns") and (reader := frames.reader_for(X)):
+        _frame_readers[type(X)] = reader
+        return as_table(X, name)
     if type(X) is SparseRows:
         return X, None
     if is_sparse(X):

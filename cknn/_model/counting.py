@@ -38,7 +38,7 @@ class Rebalancing:
             return list(map(balanced_weights, self._totals(np.flatnonzero(groups.codes != other[query]))))
         totals = self._all_totals = self._all_totals or self._totals(np.arange(len(self._is_allowed)))
         if groups is not None and other is not None:
-            totals = list(map(np.subtract, totals, self._totals(groups.members(other[[query]]))))
+            totals = list(map(np.subtract, totals, self._totals(groups.members(other[[query]])), strict=True))
         return list(map(balanced_weights, totals))
 
     def _totals(self, rows: np.ndarray) -> list[np.ndarray]:

@@ -103,7 +103,7 @@ def read_groups(groups: Any, name: str) -> tuple[list, np.ndarray]:
     try:
         classes, numbers, class_of_number = number_labels(groups, name)
         values = classes[class_of_number]
-    except (ValueError, TypeError):  # Groups may be what classes may not: fractions, tuples, any object.
+    except ValueError, TypeError:  # Groups may be what classes may not: fractions, tuples, any object.
         values, numbers = _distinct_of_any_type(groups, name)
     if values.dtype.kind in "biuSU":
         return values.tolist(), numbers

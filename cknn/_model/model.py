@@ -26,6 +26,7 @@ from cknn._search.storage.store import Builder, Settings
 from cknn._threads import thread_count
 from cknn._vote.vote import Vote
 from cknn.distances._resolve import record_of, resolve_metric
+lazy from cknn._inputs.mixed import MixedTable
 
 
 class RowType(NamedTuple):
@@ -161,8 +162,6 @@ class Model:
         return table, self.settings
 
     def _mixed_table(self, X: Any, estimator: object) -> Any:
-        from cknn._inputs.mixed import MixedTable
-
         table = MixedTable(X)
         check_columns(table, table.names, self.index.n_features, self.feature_names, type(estimator).__name__)
         return table

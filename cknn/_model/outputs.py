@@ -169,7 +169,7 @@ def count_outputs(y: Any) -> int:
     if isinstance(y, list | tuple):
         is_table = len(y) and (isinstance(y[0], list | tuple) or getattr(y[0], "ndim", 0) == 1)
         return len(y[0]) if is_table else 1
-    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape if hasattr(y, "__array__") else ()
+    shape: Any = y.shape if hasattr(y, "shape") else np.asarray(y).shape if hasattr(y, "__array__") else ()
     return shape[1] if len(shape) == 2 else 1
 
 

@@ -35,7 +35,7 @@ def columns_without(columns: Any, rows: np.ndarray, states: np.ndarray, settings
         return columns
     if (weights := columns.weights.values) is None:
         counts = [np.bincount(lost, minlength=len(classes)) for classes, lost in gone]
-        return columns.with_totals(list(map(np.subtract, columns.totals(), counts)))
+        return columns.with_totals(list(map(np.subtract, columns.totals(), counts, strict=True)))
     # Weights are summed anew, so that they round as in a fit.
     totals = [np.zeros(len(classes)) for classes, _ in gone]
     for own, (_, positions) in zip(totals, columns.outputs(), strict=True):

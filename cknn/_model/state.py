@@ -15,6 +15,8 @@ from cknn._model.model import Model, RowType, build_index, builder_for
 from cknn._model.removal import blanked
 from cknn._search.index import REMOVED, RESTING
 from cknn.distances._resolve import record_of
+lazy from cknn._inputs.schema import Schema
+lazy from cknn._search.saving import SavedIndex, index_fields
 
 
 def state_of(model: Model, with_index: bool = False) -> dict[str, Any]:
@@ -22,8 +24,6 @@ def state_of(model: Model, with_index: bool = False) -> dict[str, Any]:
     index = model.index
     removed: Any = None if index.n_live == index.n_rows else index.states == REMOVED
     if with_index and (removed is None or not index.metric.reads_row_numbers):
-        from cknn._search.saving import index_fields
-
         held = {"index": index_fields(index.compacted(model.settings["n_jobs"]))}
     else:
         rows = model.without_removed_columns(index.rows())
@@ -55,8 +55,6 @@ def restored(state: dict[str, Any], settings: dict[str, Any], kind: type[Columns
     """The fields are checked as `fit` checks its input."""
     table: Any
     if "index" in state:
-        from cknn._search.saving import SavedIndex
-
         table = SavedIndex(state["index"])
     else:
         rows = state["rows"]
@@ -65,8 +63,6 @@ def restored(state: dict[str, Any], settings: dict[str, Any], kind: type[Columns
             table, settings["metric_params"] = migrate(table[:], settings["metric_params"])
     names, n_live = checked_names(state["feature_names"], table.shape[1]), table.shape[0]
     if record_of(settings["metric"]).has_schema:
-        from cknn._inputs.schema import Schema
-
         settings["schema"] = Schema.from_state(state["settings"]["schema"], table.shape[1])
     removed = state.get("removed")
     if removed is not None and (

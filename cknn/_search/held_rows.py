@@ -73,7 +73,7 @@ class HeldRows:
                 break
         return part.read_into(np.empty(part.shape, self.dtype))
 
-    def chosen(self, lines: np.ndarray) -> "HeldRows":
+    def chosen(self, lines: np.ndarray) -> HeldRows:
         numbers = self.numbers
         return HeldRows(
             self.segments, lines + numbers.start if isinstance(numbers, range) else numbers[lines]

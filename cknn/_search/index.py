@@ -93,7 +93,7 @@ class Index(Searcher):
         settings: Settings,
         threads: int = 1,
         states: np.ndarray | None = None,
-    ) -> "Index":
+    ) -> Index:
         """`table` has a line for each row that `states` does not mark as removed."""
         n_rows, width = table.shape[0] if states is None else len(states), table.shape[1]
         if metric.reads_row_numbers and n_rows != width:
@@ -115,7 +115,7 @@ class Index(Searcher):
             pass
         refuse_values(table, 0, metric)
 
-    def appended(self, table: Table, threads: int = 1, states: np.ndarray | None = None) -> "Index":
+    def appended(self, table: Table, threads: int = 1, states: np.ndarray | None = None) -> Index:
         """An index of these rows and then the table's. Each row is rebuilt O(log n) times in all."""
         if self.metric.reads_row_numbers:
             raise ValueError("Rows cannot be appended to a precomputed distance matrix. Call fit instead.")
@@ -149,7 +149,7 @@ class Index(Searcher):
         # The message must name the row in the new table, and not among the merged ones.
         refuse_values(table, 0, self.metric)
 
-    def without(self, numbers: np.ndarray, n_jobs: int | None = 1) -> "Index":
+    def without(self, numbers: np.ndarray, n_jobs: int | None = 1) -> Index:
         """An index less these live rows, whose numbers ascend."""
         states = np.zeros(self.n_rows, np.uint8) if self.states is None else self.states.copy()
         states[numbers] = REMOVED
@@ -161,7 +161,7 @@ class Index(Searcher):
             n_jobs, MOST_REMOVED
         )
 
-    def compacted(self, n_jobs: int | None = 1, share: float = 0) -> "Index":
+    def compacted(self, n_jobs: int | None = 1, share: float = 0) -> Index:
         """With each segment rebuilt that holds more than this share of removed rows."""
         every = self.segments + self.resting
         due = {_key(each) for each in every if self.n_removed.get(_key(each), 0) > share * len(each)}
@@ -184,7 +184,7 @@ class Index(Searcher):
         n_removed = {key: count for key, count in self.n_removed.items() if key not in due}
         return Index(segments, self.settings, resting, self.states, n_removed)
 
-    def narrowed(self, numbers: np.ndarray, threads: int = 1) -> "Index":
+    def narrowed(self, numbers: np.ndarray, threads: int = 1) -> Index:
         """An index that searches only these of the searched rows."""
         with StandardFloats():
             rows = HeldRows(self.segments, numbers)[:]

@@ -1,13 +1,11 @@
 """What a way of searching must offer, and what is known of a table when one is chosen."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cknn._search.segment import Segment
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table, at_hand, sample_rows
-
-Finding = TypeVar("Finding")
 
 
 class Trial(NamedTuple):
@@ -32,7 +30,7 @@ class Survey:
         self.trial: Trial | None = None
         self._findings: dict[Callable, Any] = {}
 
-    def once(self, find: Callable[["Survey"], Finding]) -> Finding:
+    def once[Finding](self, find: Callable[[Survey], Finding]) -> Finding:
         """For work that judging a structure and building it have in common."""
         if find not in self._findings:
             self._findings[find] = find(self)

@@ -15,6 +15,8 @@ from cknn._inputs.tables import as_table
 from cknn._search.plain_scan.pairwise import pairwise as measure_all
 from cknn._threads import thread_count
 from cknn.distances._resolve import ordered_params, record_of, resolve_metric
+lazy from cknn._inputs.mixed import as_mixed_table
+lazy from cknn._inputs.schema import Schema
 
 
 def pairwise(
@@ -45,9 +47,8 @@ def pairwise(
     array([[0., 5.],
            [5., 0.]])
     """
-    read: Any = as_table
-    if has_schema := record_of(metric).has_schema:
-        from cknn._inputs.mixed import as_mixed_table as read  # type: ignore[no-redef]
+    has_schema = record_of(metric).has_schema
+    read: Any = as_mixed_table if has_schema else as_table
     queries, query_names = read(X)
     rows, row_names = (queries, query_names) if Y is None else read(Y, "Y")
     n_features = queries.shape[1]
@@ -74,8 +75,6 @@ def pairwise(
     with StandardFloats():
         schema = None
         if has_schema:
-            from cknn._inputs.schema import Schema
-
             rows.names = row_names or names
             schema, rows = Schema.learn(rows, params)
             queries = rows if Y is None else schema.encode(queries)

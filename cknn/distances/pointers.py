@@ -6,6 +6,7 @@ import pickle
 import sys
 from dataclasses import dataclass
 from typing import Any
+lazy import pkgutil
 
 import numpy as np
 
@@ -121,8 +122,6 @@ def compiled(function: Any, data: np.ndarray | None = None, monotone: bool = Fal
 
 
 def _import_function(path: str) -> Any:
-    import pkgutil
-
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from dask._task_spec import Alias, Task, _execute_subgraph
@@ -16,8 +16,6 @@ from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from distributed import Client
-
-Result = TypeVar("Result")
 
 _MOST_ATTEMPTS = 3
 # How Dask's frames name the tasks that deliver a shuffled partition.
@@ -78,7 +76,7 @@ def _shuffles_of(part: Delayed) -> set[str]:
     return {name for name in names if name.startswith(_SHUFFLES)}
 
 
-def without_losing_workers(evaluate: Callable[[], Result]) -> Result:
+def without_losing_workers[Result](evaluate: Callable[[], Result]) -> Result:
     """Start again if a worker was lost, as Dask would mix what survived with what it computed anew."""
     client = getattr(get_scheduler(), "__self__", None)
     if not isinstance(client, Client):

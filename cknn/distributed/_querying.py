@@ -88,7 +88,7 @@ def _visit(
     everyone = Visit(np.arange(len(queries)))
     visits = [everyone if this_round is None else this_round[number] for number in numbers]
     with StandardFloats():
-        return search(list(map(Stop, numbers, held[::2], held[1::2], visits)), queries)
+        return search(list(map(Stop, numbers, held[::2], held[1::2], visits, strict=True)), queries)
 
 
 def _go_home(boxes: Boxes, queries: Queries) -> _Round:

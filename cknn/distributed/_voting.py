@@ -53,7 +53,7 @@ def predicted(
     queries = [block.queries for block in blocks]
     vote = partial(_vote, training, rules)
     if not callable(options["weights"]):
-        return list(map(vote, found, queries))
+        return list(map(vote, found, queries, strict=True))
     # A weights function sees all the queries' distances in one call, as it does on one machine.
     parts = delayed(_split_like)(vote(delayed(_join_pages)(found), delayed(_join_queries)(queries)), found)
     return [parts[number] for number in range(len(blocks))]

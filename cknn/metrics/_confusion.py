@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
+lazy from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -303,7 +304,7 @@ class ConfusionMatrix:
             return "ConfusionMatrix()"
         table = [[str(cell) for cell in row] for row in self._table()]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in table)
+        return "\n".join("  ".join(map(str.rjust, row, widths, strict=True)) for row in table)
 
     def _repr_html_(self) -> str:
         headings, *rows = self._table()
@@ -358,8 +359,6 @@ class ConfusionMatrix:
 
 
 def _wilson(successes: np.ndarray, trials: np.ndarray, confidence: float) -> tuple[np.ndarray, np.ndarray]:
-    from statistics import NormalDist
-
     z = NormalDist().inv_cdf((1 - confidence) / 2)
     failures = trials - successes
     variance = successes * (failures / np.where(trials > 0, trials, math.inf))

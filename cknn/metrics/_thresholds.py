@@ -93,7 +93,7 @@ class ThresholdCurve:
             own, given = (np.asarray(values, self._score_dtype) for values in (self.thresholds, thresholds))
         return own.searchsorted(given)
 
-    def _at(self, points: Any, thresholds: np.ndarray | None = None) -> "ThresholdCurve":
+    def _at(self, points: Any, thresholds: np.ndarray | None = None) -> ThresholdCurve:
         thresholds = self.thresholds[points] if thresholds is None else thresholds
         part = ThresholdCurve(thresholds, self.tp[points], self.fp[points], self.positives, self.negatives)
         part._score_dtype, part._has_every_score = self._score_dtype, False

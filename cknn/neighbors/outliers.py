@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from cknn._search.query.request import Request
 from cknn._threads import thread_count
 from cknn.distances._resolve import check_unsigned
 from cknn.exceptions import warn
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Only a neighbour with more than k copies gives a factor this large.
 _FACTOR_OF_DUPLICATES = 1e7
@@ -45,7 +43,7 @@ class _Conditional:
         return self.__func__.__get__(estimator, owner)
 
 
-def _only_if(novelty: bool) -> Callable[[Method], Method]:
+def _only_if[Method: Callable[..., Any]](novelty: bool) -> Callable[[Method], Method]:
     return lambda method: _Conditional(method, novelty)  # type: ignore[return-value]
 
 

@@ -175,7 +175,7 @@ def _check_outlier_label(classes: np.ndarray, label: Any) -> None:
             with np.errstate(invalid="ignore"):
                 held = np.array([label]).astype(classes.dtype)[0]
             fits = held == label or (held != held and label != label)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             fits = False
     if not fits:
         raise TypeError(

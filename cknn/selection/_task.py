@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from cknn._inputs.names import FeatureNames
 from cknn._inputs.rounding import check_rounding
@@ -110,8 +111,6 @@ def _take(X: Any, rows: np.ndarray) -> Any:
         return X.iloc[rows]
     if isinstance(X, Sequence):
         return [X[row] for row in rows.tolist()]
-    import narwhals.stable.v2 as nw
-
     frame = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
     return X[rows] if frame is X else frame[rows % len(frame)].to_native()
 

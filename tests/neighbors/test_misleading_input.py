@@ -252,7 +252,7 @@ def test_a_distance_below_0_by_rounding_is_0():
     def cosine(a, b):
         return 1 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
 
-    assert min(map(cosine, X, X)) < 0
+    assert min(map(cosine, X, X, strict=True)) < 0
     assert NearestNeighbors(metric=cosine).fit(X).kneighbors(X)[0].min() == 0
     matrix = pairwise(X) - 2e-16
     assert NearestNeighbors(metric="precomputed").fit(matrix).kneighbors(matrix)[0].min() == 0

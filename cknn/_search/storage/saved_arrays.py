@@ -52,7 +52,7 @@ class SavedArrays:
     def has(self, name: str) -> bool:
         return self.fields[name] is not None
 
-    def part(self, name: str) -> "SavedArrays":
+    def part(self, name: str) -> SavedArrays:
         return SavedArrays(self.fields[name])
 
     def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:

@@ -12,7 +12,7 @@ from cknn._search.storage.bad_values import refuse_values
 from cknn._search.storage.reading import copy_rows
 from cknn._search.storage.table import Table, slab_rows
 from cknn._search.workspace import Cancellation
-from cknn._threads import Result, Task, run, spans
+from cknn._threads import run, spans
 
 # A piece of a table this large stays in cache between steps.
 VALUES_PER_TASK = 1 << 18
@@ -42,7 +42,7 @@ class Builder:
         self.threads = threads
         self.cancellation = Cancellation()
 
-    def run(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    def run[Task, Result](self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return run(work, tasks, self.threads, self.cancellation.request)
 
     def row_spans(self, table: Table, multiple: int = 1) -> list[slice]:

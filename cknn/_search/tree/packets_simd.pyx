@@ -392,6 +392,7 @@ cdef Py_ssize_t search_packets(
     cdef Query* members[LANES]
     cdef const double* ends[LOCKSTEP]
     cdef Range leaves[LOCKSTEP]
+    cdef const Range* homes
     cdef Py_ssize_t item, lane, column, size, n_packets, start = 0, n_left = 0
     cdef double scale
     cdef unsigned done
@@ -412,9 +413,10 @@ cdef Py_ssize_t search_packets(
             size = min(count - start, <Py_ssize_t>LANES)
             for lane in range(LANES):
                 members[lane] = queries[start + min(lane, size - 1)]
+            homes = leaves + 2 * item
             if item + 1 < n_packets:
-                fetch_points(distance.point_width, &walk, leaves[2 * item + 2].start, leaves[2 * item + 3].stop)
-            done = search_packet(workspace, &walk, members, size, leaves[2 * item], leaves[2 * item + 1])
+                fetch_points(distance.point_width, &walk, homes[2].start, homes[3].stop)
+            done = search_packet(workspace, &walk, members, size, homes[0], homes[1])
             for lane in range(size):
                 if not done >> lane & 1:
                     forget(&members[lane].nearest, segment)

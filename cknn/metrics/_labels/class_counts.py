@@ -47,7 +47,7 @@ class ClassCounts:
     def error_rate(self) -> float:
         return total(self.support - self.tp) / total(self.support)
 
-    def select(self, labels: Any) -> "ClassCounts":
+    def select(self, labels: Any) -> ClassCounts:
         """The counts of these labels, in this order, with zeros for one that no row has; or of all."""
         if labels is None:
             return self
@@ -57,11 +57,11 @@ class ClassCounts:
             margins[:, positions < 0] = 0
         return ClassCounts(labels, margins)
 
-    def pooled(self) -> "ClassCounts":
+    def pooled(self) -> ClassCounts:
         """All classes as one, for micro averages."""
         return ClassCounts(self.classes[:0], np.add.reduce(self.margins, 1, keepdims=True))
 
-    def for_average(self, average: str | None, labels: Any, pos_label: Any) -> "ClassCounts":
+    def for_average(self, average: str | None, labels: Any, pos_label: Any) -> ClassCounts:
         """The counts that an `average` is taken over."""
         if average == "samples":
             raise ValueError(NOT_MULTILABEL)
@@ -102,7 +102,7 @@ class ClassCounts:
             return values
         return mean(values, self.support if average == "weighted" else self.weights)
 
-    def _positive_class(self, pos_label: Any) -> "ClassCounts":
+    def _positive_class(self, pos_label: Any) -> ClassCounts:
         if len(self.classes) > 2:
             raise ValueError(
                 "Target is multiclass but average='binary'. Please choose another average setting, "

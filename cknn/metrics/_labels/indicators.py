@@ -31,7 +31,7 @@ _BATCH_CELLS = 2**18  # stored cells and rows; a batch's arrays then stay in the
 _MOST_LABELS = 2**28
 
 
-def compare(y_true: Any, y_pred: Any, sample_weight: Any) -> "ClassCounts | Indicators":
+def compare(y_true: Any, y_pred: Any, sample_weight: Any) -> ClassCounts | Indicators:
     """Single labels counted, or multi-label targets ready to count. Both answer the same questions."""
     is_vector = type(y_true) is np.ndarray and y_true.ndim == 1
     if is_vector or not is_multilabel(y_true := plain_array(y_true)):

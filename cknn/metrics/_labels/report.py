@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
+lazy from html import escape
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -231,7 +232,6 @@ def _with_own_class(names: list[str], labels: list, is_text: bool) -> list[str]:
 
 def html_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     """A table whose first row and column are headings. Every cell is shown as plain text."""
-    from html import escape
 
     def cell(tag: str, value: object) -> str:
         return f"<{tag}>{escape(str(value))}</{tag}>"
