@@ -4,6 +4,7 @@ import contextlib
 
 from cknn._search.bit_scan.build import BIT_SCAN
 from cknn._search.byte_scan.build import BYTE_SCAN
+from cknn._search.byte_scan.calibration import is_diffuse
 from cknn._search.float_scan.build import FLOAT_SCAN
 from cknn._search.ledger import Ledger
 from cknn._search.plain_scan.build import PLAIN_SCAN
@@ -14,7 +15,7 @@ from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table
 from cknn._search.structure import Structure, Survey
 from cknn._search.tree.build import TREE
-from cknn._search.tree.trial import try_tree
+from cknn._search.tree.trial import is_trial_smallest, try_tree
 
 # The first that suits a table is the quickest. The last suits any.
 SCANS = (BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
@@ -62,6 +63,8 @@ def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
         return [TREE]
     scan = next(structure for structure in SCANS if structure.suits(survey))
     if not has_tree or (scan is BIT_SCAN and survey.width > WIDEST_TREE_OF_BITS):
+        return [scan]
+    if scan is BYTE_SCAN and is_trial_smallest(survey) and is_diffuse(survey):
         return [scan]
 
     with contextlib.suppress(RefusedValueError):  # Building will name the value by its true row.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cknn._search.byte_scan.axes import Algebra, as_padded
-from cknn._search.byte_scan.segment import SKETCH_WIDTH
+from cknn._search.byte_scan.axes import Algebra
+from cknn._search.byte_scan.segment import SKETCH_WIDTH, Quantizer
 from cknn._search.distance.metric import Metric
 from cknn._search.storage.reading import points_of
 from cknn._search.structure import Survey
@@ -27,7 +27,6 @@ class Calibration(NamedTuple):
     unit: float
     typical_norm: float
     axes: np.ndarray | None
-    typical_error: float  # of a row's codes, as a distance
 
 
 def calibration_for(survey: Survey) -> Calibration | None:
@@ -36,7 +35,22 @@ def calibration_for(survey: Survey) -> Calibration | None:
     is_bounded = metric.norm in ("squares", "absolutes", "largest") and metric.point_width in BYTE_WIDTHS
     if not is_bounded or survey.n_rows < FEWEST_BYTE_ROWS:
         return None
-    return _calibrate(metric, points_of(metric, survey.sample), survey.n_rows >= FEWEST_SKETCHED_ROWS)
+    calibration = _calibrate(metric, points_of(metric, survey.sample[:CENTRE_SAMPLE]))
+    if calibration is None or not _may_sketch(survey):
+        return calibration
+    # Clamped, so that an outlier does not take an axis for itself.
+    points = Quantizer(metric, calibration).centred(survey.sample).clip(-4, 4)
+    return calibration._replace(axes=_sketch_axes(Algebra(metric.level), points, metric.point_width))
+
+
+def _may_sketch(survey: Survey) -> bool:
+    return survey.metric.norm == "squares" and survey.n_rows >= FEWEST_SKETCHED_ROWS
+
+
+def is_diffuse(survey: Survey) -> bool:
+    """Whether boxes on the best axes would rule out too little. Those of a tree on the columns would too."""
+    calibration = survey.once(calibration_for)
+    return calibration is not None and _may_sketch(survey) and calibration.axes is None
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
@@ -44,9 +58,8 @@ def _middle(values: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibration | None:
+def _calibrate(metric: Metric, few: np.ndarray) -> Calibration | None:
     """None if the points are too extreme for the filter's arithmetic."""
-    few = points[:CENTRE_SAMPLE]
     column_scales = np.ones(few.shape[1]) if metric.scales is None else metric.scales
     centre = _middle(np.ascontiguousarray(few.T)).copy()
     offsets = np.abs(few - centre) * column_scales
@@ -60,20 +73,10 @@ def _calibrate(metric: Metric, points: np.ndarray, with_axes: bool) -> Calibrati
         return None
     scales[scales < 1e-290] = 0
     typical_norm = float(np.sqrt(_middle(np.square(offsets * unit).sum(axis=1))))
-    axes = None
-    if with_axes and metric.norm == "squares":
-        # Clamped, so that an outlier does not take an axis for itself.
-        axes = _sketch_axes(
-            Algebra(metric.level), as_padded((points - centre) * scales).clip(-4, 4), few.shape[1]
-        )
-    # Rounding errs by up to half a step in each column.
-    width = few.shape[1]
-    steps = {"squares": (width / 12) ** 0.5 / LARGEST_CODE, "absolutes": width / 4}.get(
-        metric.norm or "", 0.5
-    )
-    return Calibration(centre, scales, float(unit), typical_norm, axes, steps / unit)
+    return Calibration(centre, scales, float(unit), typical_norm, None)
 
 
+@np.errstate(all="ignore")
 def _sketch_axes(algebra: Algebra, points: np.ndarray, width: int) -> np.ndarray | None:
     """Axes for the panel tree, or None if it would rule out too little."""
     # Columns can be their own axes, unless their values repeat so much that no split can be even.

@@ -14,8 +14,8 @@ from cknn._search.byte_scan.layout cimport SKETCH_WIDTH, Quantization
 from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, Norm
 from cknn._search.simd.simd cimport (
     LANES, REAL_EPSILON, SHORT_SUMS, SPAN_GROUPS, TILE_VECTORS, real, v_abs, v_add, v_fma, v_greatest, v_load,
-    v_max, v_min, v_mul, v_pool, v_round, v_splat, v_sqrt, v_store, v_store_bytes, v_sub, v_total, vec,
-    vectors_for,
+    v_load_bytes, v_max, v_min, v_mul, v_pool, v_round, v_splat, v_sqrt, v_store, v_store_bytes, v_sub,
+    v_total, vec, vectors_for,
 )
 from cknn._search.storage.rows cimport stored
 
@@ -58,27 +58,44 @@ cdef inline double float_rounding(const Distance* distance) noexcept nogil:
     return (vectors_for(distance.point_width) + 32) * REAL_EPSILON
 
 
+cdef inline vec clamped(vec coordinates) noexcept nogil:
+    return v_min(v_max(coordinates, v_splat(-1e15)), v_splat(1e15))
+
+
+cdef inline void centre_in_floats(
+    const Quantization* quantization, const stored* point, Py_ssize_t width, real* coordinates
+) noexcept nogil:
+    """For at least LANES columns. The last vector overlaps the one before it."""
+    cdef const real* centre = <const real*>quantization.narrow_centre
+    cdef const real* scales = <const real*>quantization.narrow_scales
+    cdef Py_ssize_t vector, start
+    cdef vec values
+    for vector in range(vectors_for(width)):
+        start = min(vector * LANES, width - LANES)
+        if stored is uint8_t:
+            values = v_load_bytes(point + start)
+        else:
+            values = v_load(<const real*>point + start)
+        values = v_mul(v_sub(values, v_load(centre + start)), v_load(scales + start))
+        v_store(coordinates + start, clamped(values))
+
+
 cdef inline void centre_point(
     const Distance* distance, const Quantization* quantization, const stored* point, real* coordinates
 ) noexcept nogil:
-    cdef real* place
     cdef const double* centre = quantization.centre
     cdef const double* scales = quantization.scales
-    cdef const float* narrow_centre = quantization.narrow_centre
-    cdef const float* narrow_scales = quantization.narrow_scales
     cdef Py_ssize_t column, vector, width = distance.point_width
     v_store(coordinates + (vectors_for(width) - 1) * LANES, v_splat(0))
     coordinates[vectors_for(width) * LANES] = 0  # the last column's neighbour, for `step_for`
-    if stored is not double and narrow_centre != NULL:
-        for column in range(width):
-            coordinates[column] = (<float>point[column] - narrow_centre[column]) * narrow_scales[column]
-    else:
-        for column in range(width):
-            # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
-            coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
+    if stored is not double and quantization.narrow_centre != NULL and width >= LANES:
+        centre_in_floats(quantization, point, width, coordinates)
+        return
+    for column in range(width):
+        # The centre is stored halved and the scales doubled, so that the difference cannot overflow.
+        coordinates[column] = (0.5 * <double>point[column] - centre[column]) * scales[column]
     for vector in range(vectors_for(width)):
-        place = coordinates + vector * LANES
-        v_store(place, v_min(v_max(v_load(place), v_splat(-1e15)), v_splat(1e15)))
+        v_store(coordinates + vector * LANES, clamped(v_load(coordinates + vector * LANES)))
 
 
 cdef inline real step_for(const real* coordinates, Py_ssize_t width, int largest_code) noexcept nogil:

@@ -40,7 +40,6 @@ def from_arrays(metric: Metric, rows: np.ndarray, order: Any, saved: SavedArrays
         saved.number("unit", 1e-280, 1e280),
         saved.number("typical_norm", 0.0, np.inf),
         saved.finite("axes", np.float32, SKETCH_WIDTH, padded_width) if saved.has("axes") else None,
-        saved.number("typical_error", 0.0, np.inf),
     )
     require(0 <= calibration.scales.min() <= calibration.scales.max() < 1e290, "scales")
     require(calibration.axes is None or np.abs(calibration.axes).max() <= 1, "axes")

@@ -118,6 +118,7 @@ OP ivec b_largest(ivec a) {
 #define b_dot(sum, rows, query) fenced(_mm512_dpbusd_epi32(sum, rows, query))
 OP void store_low_bytes(uint8_t *to, ivec a) { _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(a)); }
 #define narrow_floats _mm256_loadu_ps
+#define lane_bytes(from) _mm_loadu_si128((const __m128i *)(from))
 OP __m256i narrow_bytes(const uint8_t *from) { return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)); }
 OP unsigned v_at_most(vec a, vec b) { return BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LE_OQ); }
 OP vec v_tally(vec counts, vec a, vec b) { return TYPED(mask_add)(counts, v_at_most(a, b), counts, v_splat(1)); }
@@ -161,6 +162,7 @@ OP void store_low_bytes(uint8_t *to, ivec a) {
     _mm_storel_epi64((__m128i *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)));
 }
 #define narrow_floats _mm_loadu_ps
+#define lane_bytes(from) _mm_loadl_epi64((const __m128i *)(from))
 OP __m128i narrow_bytes(const uint8_t *from) { int32_t word; memcpy(&word, from, 4); return _mm_cvtepu8_epi32(_mm_cvtsi32_si128(word)); }
 /* Widening each pair of products would halve the speed, so a lane keeps two 16-bit sums, which may wrap. */
 #define SHORT_SUMS 1
@@ -175,7 +177,7 @@ OP vec v_pool(vec a) {
 #endif
 #define v_store_bytes(to, a) store_low_bytes(to, X86(cvttps_epi32)(a))
 #define v_load_floats(from) X86(cvtps_pd)(narrow_floats(from))
-#define v_load_bytes(from) X86(cvtepi32_pd)(narrow_bytes(from))
+#define v_load_bytes(from) BY_TYPE(X86(cvtepi32_ps)(X86(cvtepu8_epi32)(lane_bytes(from))), X86(cvtepi32_pd)(narrow_bytes(from)))
 OP ivec b_accumulate(ivec sum, ivec a) { return b_dot(sum, a, X86(set1_epi8)(1)); }
 OP vec v_shift_down(vec a) { return AS_REAL(BY_TYPE(X86(srli_epi32), X86(srli_epi64))(AS_INT(a), MANTISSA_BITS)); }
 OP vec v_shift_up(vec a) { return AS_REAL(BY_TYPE(X86(slli_epi32), X86(slli_epi64))(AS_INT(a), MANTISSA_BITS)); }

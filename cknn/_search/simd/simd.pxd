@@ -29,7 +29,7 @@ cdef extern from "simd.h" nogil:
     int lowest_bit(unsigned mask)
 
     vec v_load(const real* source)
-    vec v_load_floats(const float* source)  # for double lanes only, as is the next
+    vec v_load_floats(const float* source)  # for double lanes only
     vec v_load_bytes(const uint8_t* source)
     void v_store(real* target, vec a)
     void v_store_bytes(uint8_t* target, vec a)  # for float lanes only: whole numbers, modulo 256

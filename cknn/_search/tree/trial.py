@@ -33,9 +33,18 @@ COPIES_OF_COMMON_ROW = 8
 CUT_EDGES = slice(3, 6)  # the 32-bit words of a Cut that hold its edges
 
 
+def _n_sampled(survey: Survey) -> int:
+    share = survey.n_rows // ROWS_PER_SAMPLED_ROW
+    return max(min(share, MOST_SAMPLED, MOST_SAMPLED_VALUES // survey.width), FEWEST_SAMPLED)
+
+
+def is_trial_smallest(survey: Survey) -> bool:
+    """Whether a trial would see little more of the table than the survey's own sample does."""
+    return _n_sampled(survey) == FEWEST_SAMPLED
+
+
 def try_tree(survey: Survey) -> Trial:
-    n_sampled = min(survey.n_rows // ROWS_PER_SAMPLED_ROW, MOST_SAMPLED, MOST_SAMPLED_VALUES // survey.width)
-    probes, sample = np.split(sample_rows(survey.table, max(n_sampled, FEWEST_SAMPLED) + PROBES), [PROBES])
+    probes, sample = np.split(sample_rows(survey.table, _n_sampled(survey) + PROBES), [PROBES])
     tree = build_tree(Builder(survey.metric), sample, sample[:32])
     searcher, growth = Searcher((tree,)), survey.n_rows / len(sample)
     k = max(round(survey.k / growth), 1)
