@@ -30,7 +30,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, python: "3.15", extra: test-core, pins: numpy==2.6.0 narwhals==2.31.0 scikit-learn==1.10.0 }
+          - { os: ubuntu-latest, python: "3.15", extra: test-core, pins: numpy==2.5.0 narwhals==2.31.0 scikit-learn==1.10.0 }
           - { os: ubuntu-latest, python: "3.15t", extra: test-core }
           - { os: ubuntu-24.04-arm, python: "3.15", extra: test }
           - { os: macos-latest, python: "3.15", extra: test }

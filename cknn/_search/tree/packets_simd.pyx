@@ -9,7 +9,7 @@ to the ordinary walk, as is a packet whose queries lie far apart.
 
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport fabs
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint16_t
 
 from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, Norm, is_mapped, prefetch
 from cknn._search.results.nearest cimport KEEP_ALL, VERIFY_BATCH, Nearest, Query, is_paging, settle
@@ -303,19 +303,36 @@ cdef inline bint fill_packet(const Distance* distance, Walk* walk, Query** queri
 
 
 cdef int verify_entries(
-    Workspace* workspace, const Walk* walk, Py_ssize_t lane, Query* query
+    Workspace* workspace, const Walk* walk, unsigned lanes, Query** queries
 ) except -1 nogil:
-    """For a lane with more keys within its limit than its ranks hold."""
-    cdef Py_ssize_t positions[VERIFY_BATCH]
+    """For the lanes with more keys within their limits than their ranks hold, as where rows tie."""
+    cdef Py_ssize_t positions[LANES][VERIFY_BATCH]
+    cdef Py_ssize_t counts[LANES]
+    cdef uint16_t near[MOST_ENTRIES]
     cdef const Packet* packet = walk.packet
-    cdef Py_ssize_t entry, count = 0
+    cdef Py_ssize_t entry, item, lane, n_near = 0
+    cdef vec limits = v_load(packet.limits)
+    cdef unsigned mask
     for entry in range(packet.n_entries):
-        positions[count] = packet.positions[entry]
-        count += packet.keys[entry][lane] <= packet.limits[lane]
-        if count == VERIFY_BATCH:
-            verify(workspace, walk.segment, query, positions, count)
-            count = 0
-    return verify(workspace, walk.segment, query, positions, count)
+        near[n_near] = entry
+        n_near += v_at_most(v_load(packet.keys[entry]), limits) & lanes != 0
+    for lane in range(LANES):
+        counts[lane] = 0
+    for item in range(n_near):
+        mask = v_at_most(v_load(packet.keys[near[item]]), limits) & lanes
+        while mask:
+            lane = lowest_bit(mask)
+            mask &= mask - 1
+            positions[lane][counts[lane]] = packet.positions[near[item]]
+            counts[lane] += 1
+            if counts[lane] == VERIFY_BATCH:
+                verify(workspace, walk.segment, queries[lane], positions[lane], VERIFY_BATCH)
+                counts[lane] = 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        verify(workspace, walk.segment, queries[lane], positions[lane], counts[lane])
+    return 0
 
 
 cdef inline int verify_ranks(
@@ -346,7 +363,7 @@ cdef int finish_packet(
     cdef vec counts = v_splat(1 / REAL_EPSILON), limits = v_load(packet.limits)
     cdef Py_ssize_t lane, item
     cdef const Run* run
-    cdef unsigned near
+    cdef unsigned near, crowded = 0
     for item in range(packet.n_ranks):
         counts = v_tally(counts, v_load(packet.ranks[item]), limits)
     v_store(n_within, v_sub(counts, v_splat(1 / REAL_EPSILON)))
@@ -354,7 +371,9 @@ cdef int finish_packet(
         if n_within[lane] < packet.n_ranks:
             verify_ranks(workspace, walk, lane, <Py_ssize_t>n_within[lane], queries[lane])
         else:
-            verify_entries(workspace, walk, lane, queries[lane])
+            crowded |= 1u << lane
+    if crowded:
+        verify_entries(workspace, walk, crowded, queries)
     for item in range(walk.n_runs):
         run = &walk.runs[item]
         near = v_at_most(v_load(run.keys), limits) & first_lanes(count)
