@@ -33,6 +33,12 @@ def subjects(rng: Rng, shape: Shape) -> np.ndarray:
     return centres[np.arange(shape[0]) // 100] + 0.15 * rng.standard_normal(shape)
 
 
+def known_subjects(rng: Rng, shape: Shape) -> np.ndarray:
+    """Twenty near copies of each subject, in any order."""
+    centres = rng.standard_normal((shape[0] // 20, shape[1]))
+    return centres[rng.integers(len(centres), size=shape[0])] + 0.02 * rng.standard_normal(shape)
+
+
 def unscaled(rng: Rng, shape: Shape) -> np.ndarray:
     """Skewed columns, of which a few are far wider than the rest."""
     return rng.lognormal(size=shape) * np.maximum(300 / 4.0 ** np.arange(shape[1]), 0.1)
@@ -43,6 +49,7 @@ KINDS: dict[str, Callable[[Rng, Shape], np.ndarray]] = GENERATORS | {
     "missing as -9999": missing_as_9999,
     "standardised one-hot": standardised_one_hot,
     "new subjects": subjects,
+    "known subjects": known_subjects,
     "unscaled": unscaled,
 }
 
@@ -53,6 +60,8 @@ TABLES = [
     ("standardised one-hot", 48_000, 64, 2),
     ("standardised one-hot", 20_000, 160, 2),
     ("new subjects", 50_000, 64, 2),
+    ("known subjects", 50_000, 64, 2),
+    ("known subjects", 8_000, 64, 2),
     ("unscaled", 3_700, 57, 2),
     ("unscaled", 50_000, 20, 2),
     ("unscaled", 50_000, 20, 1),

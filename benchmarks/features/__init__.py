@@ -32,6 +32,7 @@ CASES = [
     (named.inner_product, ["faiss"], False),
     (named.gower, ["gower", "pandas"], False),
     (sparse.sparse_text, ["sklearn", "sparse_dot_topn"], False),
+    (sparse.dense_text, ["sklearn"], False),
     (sparse.one_hot, ["scipy"], False),
     (estimators.outlier_factor, ["sklearn"], False),
     (estimators.transformers, ["sklearn"], False),

@@ -11,15 +11,20 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cknn
+from benchmarks.data import Dataset
+from benchmarks.oracle import check_answers
+from benchmarks.race import time_cknn, time_peers
 from benchmarks.results import Result
 from benchmarks.timing import best_time
+from benchmarks.workloads import Workload
 
 WORDNET = Path("/usr/share/wordnet")  # Debian's wordnet-base
 N_QUERIES, K = 2000, 10
+KINDS = {"words": {}, "trigrams": {"analyzer": "char_wb", "ngram_range": (3, 3)}}
 N_SLOW_QUERIES = 100  # for scikit-learn, whose time is in proportion to them
 
 
-def _texts(seed: int) -> Iterator[tuple[str, Any, Any]]:
+def _texts(seed: int, kinds: dict[str, dict] = KINDS) -> Iterator[tuple[str, Any, Any]]:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     lines = [line for path in sorted(WORDNET.glob("data.*")) for line in path.read_text().splitlines()]
@@ -28,7 +33,7 @@ def _texts(seed: int) -> Iterator[tuple[str, Any, Any]]:
         print("Skipped text: install Debian's wordnet-base.")
         return
     glosses = [glosses[row] for row in np.random.default_rng(seed).permutation(len(glosses))]
-    for kind, options in {"words": {}, "trigrams": {"analyzer": "char_wb", "ngram_range": (3, 3)}}.items():
+    for kind, options in kinds.items():
         vectorizer = TfidfVectorizer(**options)
         yield kind, vectorizer.fit_transform(glosses[N_QUERIES:]), vectorizer.transform(glosses[:N_QUERIES])
 
@@ -73,6 +78,17 @@ def sparse_text(seed: int) -> Iterator[Result]:
             )
             ours, theirs = (best_time(partial(model.kneighbors, queries[:1]), 0.3)[0] for model in models)
             yield Result(f"{kind}, {metric}, one query", ours, "scikit-learn", theirs, 20, is_real=True)
+
+
+def dense_text(seed: int) -> Iterator[Result]:
+    """Word weights after `toarray`, which is how many programs hold them."""
+    kinds = {f"{count} words": {"max_features": count, "dtype": np.float32} for count in (500, 3000)}
+    for kind, X, queries in _texts(seed, kinds):
+        dataset = Dataset(X[:20_000].toarray(), np.zeros(20_000), queries.toarray())
+        workload = Workload(kind, *dataset.X.shape, N_QUERIES, K, call="fit+kneighbors")
+        seconds, model, answers = time_cknn(workload, dataset, 0.4)
+        check_answers(model, answers, dataset, workload)
+        yield Result.against_fastest(workload.name, seconds, time_peers(workload, dataset, 0.4), 2, True)
 
 
 def one_hot(seed: int) -> Iterator[Result]:

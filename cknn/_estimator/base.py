@@ -207,6 +207,7 @@ class NeighborsBase(Estimator):
         names = None
         if isinstance(model, Model):
             X, names = model.index.rows(), model.feature_names
+            X = X.densely() if model.index.is_sparse and not model.row_type.is_sparse else X
             X = X if model.schema is None else model.schema.decode(X)
         if record_of(self.metric).has_schema:
             mixed = MixedTable(X)

@@ -32,9 +32,12 @@ class SparseRows:
 
     @classmethod
     def from_dense(cls, block: np.ndarray, keeps_zeros: bool = False) -> SparseRows:
-        is_stored = np.ones(block.shape, bool) if keeps_zeros else block != 0
-        lengths = np.count_nonzero(is_stored, axis=1)
-        return cls(block[is_stored], is_stored.nonzero()[1], _offsets(lengths), block.shape[1])
+        # Several times quicker than `nonzero` in two dimensions.
+        cells = np.arange(block.size) if keeps_zeros else np.flatnonzero(block != 0)
+        rows, columns = np.divmod(cells, block.shape[1])
+        return cls(
+            block[rows, columns], columns, rows.searchsorted(np.arange(len(block) + 1)), block.shape[1]
+        )
 
     @classmethod
     def stacked(cls, pieces: Sequence[SparseRows]) -> SparseRows:

@@ -9,13 +9,14 @@ from cknn._search.float_scan.build import FLOAT_SCAN
 from cknn._search.ledger import Ledger
 from cknn._search.plain_scan.build import PLAIN_SCAN
 from cknn._search.segment import Segment
+from cknn._search.sparse_scan import mostly_zero
 from cknn._search.storage.bad_values import RefusedValueError
 from cknn._search.storage.budget import leaves_room
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table
-from cknn._search.structure import Structure, Survey
+from cknn._search.structure import Cost, Structure, Survey, Trial
 from cknn._search.tree.build import TREE
-from cknn._search.tree.trial import is_trial_smallest, try_tree
+from cknn._search.tree.trial import is_trial_smallest, retry_tree, try_tree
 
 # The first that suits a table is the quickest. The last suits any.
 SCANS = (BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
@@ -29,6 +30,7 @@ FEWEST_PROBED_ROWS = 1200
 # Building is weighed against one query for this many rows.
 ROWS_PER_EXPECTED_QUERY = 10
 FEWEST_EXPECTED_QUERIES = 1000
+HOPELESS = Trial(tree_work=1e12, n_copies=0, lane_bytes=4)
 
 
 def build_segment(builder: Builder, table: Table) -> Segment:
@@ -64,15 +66,42 @@ def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
     scan = next(structure for structure in SCANS if structure.suits(survey))
     if not has_tree or (scan is BIT_SCAN and survey.width > WIDEST_TREE_OF_BITS):
         return [scan]
-    if scan is BYTE_SCAN and is_trial_smallest(survey) and is_diffuse(survey):
-        return [scan]
 
+    if scan is BYTE_SCAN and is_trial_smallest(survey) and is_diffuse(survey):
+        survey.trial = HOPELESS
+    else:
+        _try_tree(survey)
+    return sorted((TREE, scan), key=lambda structure: _total(survey, structure.cost(survey)))
+
+
+def _try_tree(survey: Survey) -> None:
     with contextlib.suppress(RefusedValueError):  # Building will name the value by its true row.
         survey.trial = try_tree(survey)
-    n_queries = max(survey.n_rows / ROWS_PER_EXPECTED_QUERY, FEWEST_EXPECTED_QUERIES)
 
-    def total(structure: Structure) -> float:
-        cost = structure.cost(survey)
-        return cost.build + n_queries * cost.query
 
-    return sorted((TREE, scan), key=total)
+def _total(survey: Survey, cost: Cost) -> float:
+    return cost.build + cost.query * max(survey.n_rows / ROWS_PER_EXPECTED_QUERY, FEWEST_EXPECTED_QUERIES)
+
+
+def is_better_sparse(builder: Builder, table: Table) -> bool:
+    """Whether a dense table is so nearly all zeros that the sparse scan should search it."""
+    algorithm = builder.settings.algorithm
+    if algorithm == "kd_tree" or not mostly_zero.may_suit(builder.metric, table):
+        return False
+    survey = Survey(builder, table)
+    if not mostly_zero.suits(survey):
+        return False
+    if algorithm == "brute" or survey.n_rows < FEWEST_PROBED_ROWS or not TREE.suits(survey):
+        return True
+    _try_tree(survey)
+    return _total(survey, mostly_zero.cost(survey)) < _total(survey, TREE.cost(survey))
+
+
+def reviewed_tree_cost(scan: Segment, rows: Table, queries: Table, k: int) -> Cost:
+    """What a tree on a scan's rows would cost, going by the scan's real queries."""
+    survey = Survey(Builder(scan.metric), rows)
+    try:
+        survey.trial = retry_tree(survey, scan, queries, min(k, len(scan)))
+    except RefusedValueError:  # The search will name the value by its true row.
+        survey.trial = HOPELESS
+    return TREE.cost(survey)

@@ -9,9 +9,10 @@ import numpy as np
 from cknn._float_mode import StandardFloats
 from cknn._inputs.sparse import SparseRows
 from cknn._progress import progress_bar
-from cknn._search.choose import build_calibrated, build_segment
+from cknn._search.choose import build_calibrated, build_segment, is_better_sparse, reviewed_tree_cost
 from cknn._search.distance.metric import Metric
 from cknn._search.filtering import FilteredSearch
+from cknn._search.float_scan.segment import FloatScanSegment
 from cknn._search.held_rows import HeldRows, Numbers, as_array, as_index, find_in, joined, simplest
 from cknn._search.ledger import Ledger
 from cknn._search.query.lists import NeighbourLists
@@ -20,6 +21,7 @@ from cknn._search.query.schedule import Consumer, Schedule
 from cknn._search.query.searcher import Origin, Searcher
 from cknn._search.segment import Segment
 from cknn._search.sparse_scan.build import build_sparse_segment
+from cknn._search.sparse_scan.mostly_zero import fills_up, sparse_copy
 from cknn._search.sparse_scan.segment import SparseSegment
 from cknn._search.storage.bad_values import RefusedValueError, refuse_values
 from cknn._search.storage.sparse_tables import (
@@ -104,6 +106,8 @@ class Index(Searcher):
                 table, fits_tree = dense
                 settings = settings if fits_tree else settings._replace(algorithm="brute")
         builder = Builder(metric, threads, settings)
+        if not isinstance(table, SparseRows) and is_better_sparse(builder, table):
+            table = sparse_copy(builder, table)
         if states is None:
             return cls(searched_segments(builder, table, range(n_rows)), settings)
         try:
@@ -126,15 +130,14 @@ class Index(Searcher):
             all_states = np.zeros(self.n_rows + table.shape[0], np.uint8)
             all_states[: self.n_rows] = SEARCHED if self.states is None else self.states
             all_states[self.n_rows :] = SEARCHED if states is None else states
-        if self.is_sparse:
+        if self.is_sparse and not isinstance(table, SparseRows):
             table = as_sparse_rows(table, self.metric)
-        elif isinstance(table, SparseRows):
+            if fills_up(self.values_per_row, self.n_live, table):
+                return self._built_anew(table, threads, all_states)
+        elif isinstance(table, SparseRows) and not self.is_sparse:
             check_takes_sparse(self.metric)
             if table.shape[0] > self.n_live and densified(table, self.metric) is None:
-                checked_values(table, self.metric)
-                earlier = [as_sparse_rows(self.live_rows(), self.metric)] if self.n_live else []
-                everything = SparseRows.stacked([*earlier, table])
-                return Index.build(everything, self.metric, self.settings, threads, all_states)
+                return self._built_anew(table, threads, all_states)
             table = table.densely()
         try:
             searched, resting = _split(table, states, self.n_rows)
@@ -148,6 +151,12 @@ class Index(Searcher):
             pass
         # The message must name the row in the new table, and not among the merged ones.
         refuse_values(table, 0, self.metric)
+
+    def _built_anew(self, batch: SparseRows, threads: int, states: np.ndarray | None) -> Index:
+        """With a batch that may change whether the rows are best held sparse."""
+        checked_values(batch, self.metric)
+        earlier = [as_sparse_rows(self.rows(), self.metric)] if self.n_live else []
+        return Index.build(SparseRows.stacked([*earlier, batch]), self.metric, self.settings, threads, states)
 
     def without(self, numbers: np.ndarray, n_jobs: int | None = 1) -> Index:
         """An index less these live rows, whose numbers ascend."""
@@ -222,8 +231,10 @@ class Index(Searcher):
 
     @property
     def values_per_row(self) -> float:
-        main = self.segments[0]
-        return len(main.table.data) / len(main) if isinstance(main, SparseSegment) else self.n_features
+        if not self.is_sparse:
+            return self.n_features
+        tables = [segment.table for segment in self.segments + self.resting]  # type: ignore[attr-defined]
+        return sum(len(table.data) for table in tables) / sum(map(len, tables))
 
     @property
     def measures_any_row(self) -> bool:
@@ -268,6 +279,7 @@ class Index(Searcher):
             self.metric.inspect(queries)
         queries = self._of_own_kind(queries, request)
         with StandardFloats(), progress_bar(request.verbose, len(numbers)) as progress:
+            self._review_choice(queries, len(numbers), request)
             schedule = Schedule(self, request, consume)
             if is_every_row and schedule.main.algorithm == "kd_tree" and len(schedule.main) == self.n_rows:
                 return schedule.search_tree_rows(progress)
@@ -284,14 +296,21 @@ class Index(Searcher):
             return queries if self.is_sparse else queries.densely()
         return Sparsified(queries, self.metric) if self.is_sparse and not is_own else queries
 
+    def _review_choice(self, queries: Table, n_queries: int, request: Request) -> None:
+        main = self.segments[0]
+        if request.k and main.ledger is not None and main.ledger.takes_review(n_queries):
+            cost = reviewed_tree_cost(main, _rows_of(main), queries, request.k + request.skips_self)
+            if main.ledger.revise(cost, n_queries):
+                self._rebuild(main.ledger, request.n_jobs)
+
     def _rebuild(self, ledger: Ledger, n_jobs: object) -> None:
         """Change to the algorithm that real queries have shown to be quicker."""
         settings = self.settings._replace(algorithm=ledger.rival_algorithm)
         try:
             segments = tuple(
-                build_calibrated(
-                    Builder(old.metric, thread_count(n_jobs), settings), HeldRows([old], old.numbers)[:]
-                ).numbered(old.numbers)
+                build_calibrated(Builder(old.metric, thread_count(n_jobs), settings), _rows_of(old)).numbered(
+                    old.numbers
+                )
                 for old in self.segments
             )
         except MemoryError:  # The search can go on as it is.
@@ -334,6 +353,11 @@ class Index(Searcher):
 
 def _key(segment: Segment) -> int:
     return int(segment.numbers[0]) if len(segment.numbers) else -1
+
+
+def _rows_of(segment: Segment) -> Table:
+    """In their order, and with no copy where the segment holds them so."""
+    return segment.rows if isinstance(segment, FloatScanSegment) else HeldRows([segment], segment.numbers)[:]
 
 
 def _split(table: Table, states: np.ndarray | None, first: int) -> Sequence[tuple[Any, Numbers]]:

@@ -9,7 +9,7 @@ cdef class Ledger:
     cdef readonly object own, rival
     cdef double per_work, allowance, patience, regret, spent
     cdef Py_ssize_t n_spent_on, n_queries
-    cdef bint is_of_tree, is_closed
+    cdef bint is_of_tree, is_closed, is_reviewed
 
     cdef Py_ssize_t largest_block(self) noexcept nogil
     cdef void record(

@@ -3,6 +3,7 @@
 A segment whose structure was in doubt sets the work of each block of real queries against what its rival
 would have cost. Once the difference would have paid for building the rival, the index is rebuilt. The
 rival then has the first structure's measured cost to beat, and each change doubles the wait for the next.
+A scan cannot see from its own work how quick a tree would be, so it has one review on real queries.
 """
 
 cimport cython
@@ -13,6 +14,11 @@ cdef double MARGIN = 1.5
 # What either structure spends on each neighbour found, beyond verifying it.
 cdef double NANOSECONDS_PER_NEIGHBOUR = 60
 cdef double NANOSECONDS_PER_REBUILD = 300_000
+
+# A review takes about a tenth of this.
+cdef double LEAST_REVIEWED_NANOSECONDS = 10_000_000
+# Its estimate is rougher still.
+cdef double REVIEW_MARGIN = 4
 
 cdef enum:
     # Reading the rows costs a scan as much as this many queries, however few share it.
@@ -65,6 +71,22 @@ cdef class Ledger:
             was_open, self.is_closed = not self.is_closed, True
         return was_open
 
+    def takes_review(self, Py_ssize_t n_coming):
+        """True once for a scan: when its queries, with those coming, would pay for a tree."""
+        cdef double total = (self.n_queries + n_coming) * self.own.query
+        if self.is_of_tree or self.is_reviewed or total < 2 * self.patience + LEAST_REVIEWED_NANOSECONDS:
+            return False
+        self.is_reviewed = True
+        return True
+
+    def revise(self, rival, Py_ssize_t n_coming):
+        """Take a far lower cost for the rival. True if the caller is to rebuild before the coming queries."""
+        if REVIEW_MARGIN * rival.query >= self.own.query:
+            return False
+        self.rival, self.allowance = rival, MARGIN * rival.query
+        saving = (self.n_queries + n_coming) * (self.own.query - self.allowance)
+        return saving > self.patience and self.close()
+
     def reopen(self):
         """After a rebuild that failed, which is tried again after twice the wait."""
         self.patience *= 2
@@ -73,8 +95,10 @@ cdef class Ledger:
     def swapped(self):
         """The ledger that the rival starts with."""
         measured = max(self.own.query, self.spent / max(self.n_spent_on, 1))
-        return Ledger(
+        cdef Ledger ledger = Ledger(
             self.rival._replace(build=2 * self.patience),
             self.own._replace(build=2 * self.own.build, query=measured),
             "kd_tree" if self.is_of_tree else "brute",
         )
+        ledger.is_reviewed = True  # The rival's cost has been measured.
+        return ledger

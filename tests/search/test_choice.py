@@ -8,6 +8,7 @@ import oracle
 import pytest
 from searching import build, metric_of, nearest, within, work_per_query
 
+import cknn
 from cknn._search import choose
 from cknn._search import index as index_module
 from cknn._search.byte_scan import cost as byte_scan_cost
@@ -131,5 +132,55 @@ def test_one_hot_columns_whose_tree_is_slow_to_build_get_a_scan(seed):
     shares = 1 / np.arange(1, 21) ** 2
     levels = np.random.default_rng(seed).choice(20, (22_000, 8), p=shares / shares.sum())
     rows = np.eye(20)[levels].reshape(-1, 160)
-    rows /= rows.std(axis=0)
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
     assert build(rows[:20_000], metric_of("minkowski", 160)).algorithm == "brute"
+
+
+def tight_clusters(n_subjects):
+    """Twenty rows of each, so that a sample seldom holds two."""
+    rng = np.random.default_rng(2)
+    centres = rng.normal(size=(n_subjects, 64)).astype(np.float32)
+    return centres.repeat(20, axis=0) + 0.02 * rng.normal(size=(20 * n_subjects, 64)).astype(np.float32)
+
+
+@pytest.mark.parametrize("asks_own_rows", [False, True])
+def test_queries_that_fall_in_tight_clusters_get_a_tree_before_they_are_scanned(asks_own_rows):
+    rows = tight_clusters(2500)
+    index, scan = (build(rows, metric_of("minkowski", 64), algorithm=name) for name in ("auto", "brute"))
+    assert index.algorithm == "brute"
+    queries = rows[::10] + np.float32(0.01)
+    found = nearest(index, None if asks_own_rows else queries, 5)
+    assert index.algorithm == "kd_tree"
+    assert work_per_query(index, queries) < work_per_query(scan, queries) / 10
+    if asks_own_rows:
+        assert (found[1] // 20 == np.arange(len(rows))[:, None] // 20).all()
+    else:
+        np.testing.assert_array_equal(found, nearest(scan, queries, 5))
+
+
+def test_queries_between_tight_clusters_keep_the_scan():
+    rows = tight_clusters(2700)
+    index = build(rows[:50_000], metric_of("minkowski", 64))
+    segments = index.segments
+    nearest(index, rows[50_000:], 5)
+    assert index.segments is segments
+    assert not segments[0].ledger.takes_review(10**9)  # It has had its review.
+
+
+def test_a_bad_query_is_named_by_its_own_row_in_a_call_that_reviews_the_choice():
+    rows = tight_clusters(2500)
+    queries = rows[:5000].copy()
+    queries[1234:, 3] = np.inf
+    with pytest.raises(ValueError, match="row 1234, column 3"):
+        nearest(build(rows, metric_of("minkowski", 64)), queries, 5)
+
+
+def test_diffuse_rows_get_a_scan_with_no_trial_and_can_be_saved(monkeypatch, tmp_path):
+    monkeypatch.delattr(choose, "try_tree")
+    rows = np.random.default_rng(3).normal(size=(5000, 100))
+    model = cknn.NearestNeighbors().fit(rows)
+    assert model.algorithm_ == "brute"
+    model.save(tmp_path / "model.cknn")
+    np.testing.assert_array_equal(
+        cknn.load(tmp_path / "model.cknn").kneighbors(rows[:9]), model.kneighbors(rows[:9])
+    )

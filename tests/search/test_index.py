@@ -171,7 +171,7 @@ def test_the_unit_of_the_rows_costs_nothing(algorithm, dtype, unit, simd_level):
         work_per_query(euclidean_index(scaled[12:], algorithm=algorithm), scaled[:12])
         for scaled in (values.astype(dtype), (values * unit).astype(dtype))
     )
-    assert extreme < 1.2 * usual
+    assert extreme < 1.5 * usual  # Huge float32 rows are held as float64, in half as many lanes.
 
 
 @pytest.mark.parametrize(("algorithm", "width"), [("kd_tree", 3), ("brute", 3), ("brute", 8)])

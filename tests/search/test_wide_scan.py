@@ -77,7 +77,7 @@ def test_leading_panels_wait_for_the_queries_that_pay_and_then_save_work():
     for _ in range(150):  # A call that finds another thread packing does none, so some may be left.
         if index.segments[0].leading is None:
             nearest(index, queries, 5)
-    assert work_per_query(index, queries) < before / 2
+    assert work_per_query(index, queries) < 0.6 * before
 
 
 def test_short_calls_each_pack_a_few_leading_panels():

@@ -133,10 +133,14 @@ def _add_columns(builder: Builder, segment: SparseSegment, unit: float, given_by
     builder.run(write, range(len(tasks)))
     by_column.common[:, n_rows:] = by_column.common_lengths[n_rows:] = 0
     by_column.norms[n_rows:] = np.inf
-    segment.nanoseconds_per_query = (
+    segment.nanoseconds_per_query = query_nanoseconds(n_rows, n_entries - int(starts[-1]), totals)
+
+
+def query_nanoseconds(n_rows: int, n_common_entries: float, postings_per_column: np.ndarray) -> float:
+    return (
         NANOSECONDS_PER_QUERY
-        + NANOSECONDS_PER_BOUND * (n_rows + n_entries - int(starts[-1]))
-        + NANOSECONDS_PER_POSTING * np.square(totals, dtype=float).sum() / n_rows
+        + NANOSECONDS_PER_BOUND * (n_rows + n_common_entries)
+        + NANOSECONDS_PER_POSTING * np.square(postings_per_column, dtype=float).sum() / n_rows
     )
 
 

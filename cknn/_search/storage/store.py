@@ -27,7 +27,7 @@ class Settings(NamedTuple):
     n_neighbors: int = 5
 
 
-def _slabs(table: Table, multiple: int) -> Iterator[tuple[int, Table]]:
+def slabs(table: Table, multiple: int) -> Iterator[tuple[int, Table]]:
     """Parts of the table that are cheap to slice, and the first row of each."""
     size = -(-slab_rows(table) // multiple) * multiple
     if not size:
@@ -107,7 +107,7 @@ class Builder:
 
         for dtype in types:
             stored = allocate(dtype)
-            for first, source in _slabs(table, multiple):
+            for first, source in slabs(table, multiple):
                 self.run(partial(fill, source, first), self.row_spans(source, multiple))
                 if failures:
                     break

@@ -4,6 +4,9 @@ The column count alone says little: a tree wins on 54 columns of which a few mat
 do. A query that visits L ** e of the sample's L leaves is taken to keep that exponent as the tree grows, so
 one that visits them all still does. That is mostly right within a factor of two, and the segment's ledger
 catches the rest.
+
+A sample holds few of a row's near copies, so it hides tight clusters, on which a tree is at its best. Real
+queries show how near their neighbours are, and a second trial searches the sample only that far.
 """
 
 import math
@@ -13,8 +16,9 @@ import numpy as np
 from cknn._search.query.lists import NeighbourLists
 from cknn._search.query.request import Request
 from cknn._search.query.searcher import Searcher
+from cknn._search.segment import Segment
 from cknn._search.storage.store import Builder
-from cknn._search.storage.table import sample_rows
+from cknn._search.storage.table import Table, sample_rows
 from cknn._search.structure import Survey, Trial
 from cknn._search.tree.build import build_tree
 from cknn._search.tree.segment import TreeSegment
@@ -57,11 +61,24 @@ def try_tree(survey: Survey) -> Trial:
         # Where most probes have a few copies, those that have none in the sample were only unlucky.
         rows_repeat = 2 * np.count_nonzero(has_copies & (counts < COPIES_OF_COMMON_ROW)) > PROBES
         work = 0 if rows_repeat or has_copies.all() else _search(searcher, probes[~has_copies], k)[0]
+    return _extrapolated(survey, tree, work, n_copies)
+
+
+def retry_tree(survey: Survey, scan: Segment, queries: Table, k: int) -> Trial:
+    """For real queries to the scan that was built."""
+    probes, sample = sample_rows(queries, PROBES), sample_rows(survey.table, _n_sampled(survey))
+    radii = _search(Searcher((scan,)), probes, k)[1][:, -1].copy()
+    tree = build_tree(Builder(survey.metric), sample, sample[:32])
+    work = Searcher((tree,)).search_chunk(probes, Request(1, radius=radii), lambda _: None)
+    return _extrapolated(survey, tree, work * PROBES / len(probes), 0)
+
+
+def _extrapolated(survey: Survey, tree: TreeSegment, work: float, n_copies: float) -> Trial:
     step_work = 4 * (survey.metric.point_width + 8)  # as the walk counts a node
-    leaves = work / PROBES / step_work - _height(len(sample))
+    leaves = work / PROBES / step_work - _height(len(tree))
     if leaves > 0:
-        exponent = math.log(leaves, len(sample) / TYPICAL_LEAF)
-        leaves *= growth ** min(max(exponent, LEAST_EXPONENT), 1)
+        exponent = math.log(leaves, len(tree) / TYPICAL_LEAF)
+        leaves *= (survey.n_rows / len(tree)) ** min(max(exponent, LEAST_EXPONENT), 1)
     tree_work = (max(leaves, 1) + _height(survey.n_rows)) * step_work
     return Trial(tree_work, n_copies, tree.columns.itemsize, _unevenness(tree))
 
