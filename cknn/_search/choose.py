@@ -5,6 +5,7 @@ import contextlib
 from cknn._search.bit_scan.build import BIT_SCAN
 from cknn._search.byte_scan.build import BYTE_SCAN
 from cknn._search.byte_scan.calibration import is_diffuse
+from cknn._search.byte_scan.cost import PANEL_TREE_PER_QUERY
 from cknn._search.float_scan.build import FLOAT_SCAN
 from cknn._search.ledger import Ledger
 from cknn._search.plain_scan.build import PLAIN_SCAN
@@ -25,6 +26,8 @@ SCANS = (BIT_SCAN, BYTE_SCAN, FLOAT_SCAN, PLAIN_SCAN)
 ALWAYS_TREE_WIDTH = 5
 # Past this many columns of 0 and 1, a trial costs more than the bit scan can lose.
 WIDEST_TREE_OF_BITS = 24
+# A tree seldom wins on wider rows, so the scan is judged first, and may spare the trial.
+WIDEST_TRIED_FIRST = 60
 # With fewer rows, choosing costs more than choosing wrongly.
 FEWEST_PROBED_ROWS = 1200
 # Building is weighed against one query for this many rows.
@@ -63,13 +66,18 @@ def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
     has_tree = algorithm != "brute" and TREE.suits(survey)
     if has_tree and algorithm == "kd_tree":
         return [TREE]
+    # On a small table, a trial and the search for principal axes each cost a good part of the fit.
+    is_small = has_tree and is_trial_smallest(survey)
+    if is_small and survey.metric.norm == "squares" and survey.width <= WIDEST_TRIED_FIRST:
+        _try_tree(survey)
+        if survey.trial and TREE.cost(survey).query < PANEL_TREE_PER_QUERY:
+            return [TREE, BYTE_SCAN]
     scan = next(structure for structure in SCANS if structure.suits(survey))
     if not has_tree or (scan is BIT_SCAN and survey.width > WIDEST_TREE_OF_BITS):
         return [scan]
-
-    if scan is BYTE_SCAN and is_trial_smallest(survey) and is_diffuse(survey):
+    if survey.trial is None and is_small and scan is BYTE_SCAN and is_diffuse(survey):
         survey.trial = HOPELESS
-    else:
+    elif survey.trial is None:
         _try_tree(survey)
     return sorted((TREE, scan), key=lambda structure: _total(survey, structure.cost(survey)))
 

@@ -1,7 +1,10 @@
 """What a way of searching must offer, and what is known of a table when one is chosen."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cknn._search.segment import Segment
 from cknn._search.storage.store import Builder
@@ -35,6 +38,18 @@ class Survey:
         if find not in self._findings:
             self._findings[find] = find(self)
         return self._findings[find]
+
+    def known[Finding](self, find: Callable[[Survey], Finding]) -> Finding | None:
+        """What `once` has found, if it has been asked."""
+        return self._findings.get(find)
+
+
+def repeated_rows(survey: Survey) -> list[tuple[np.ndarray, int]]:
+    """The rows that the sample holds more than once, and how often, the commonest first."""
+    sample = survey.sample
+    rows = np.ascontiguousarray(sample).view((np.void, sample[0].nbytes)).ravel().tolist()
+    counts = Counter(rows).most_common() if len(set(rows)) < len(rows) else []
+    return [(np.frombuffer(row, sample.dtype), count) for row, count in counts if count > 1]
 
 
 class Cost(NamedTuple):

@@ -1,7 +1,5 @@
 """Build a byte scan: the rows, their panels, and where it pays, a tree over the panels."""
 
-from collections import Counter
-
 import numpy as np
 
 from cknn._search.byte_scan.calibration import calibration_for
@@ -13,7 +11,7 @@ from cknn._search.float_scan.segment import FloatScanSegment
 from cknn._search.storage.aligned import aligned, aligned_columns
 from cknn._search.storage.budget import leaves_room
 from cknn._search.storage.store import Builder
-from cknn._search.structure import Structure, Survey
+from cknn._search.structure import Structure, Survey, repeated_rows
 from cknn._search.tree.build import grow_tree
 from cknn._search.tree.segment import TreeSegment
 
@@ -26,7 +24,8 @@ def _build(survey: Survey) -> FloatScanSegment:
     calibration = survey.once(calibration_for)
     assert calibration is not None
     quantizer = Quantizer(survey.metric, calibration)
-    n_rows, common = table.shape[0], _common_rows(sample)
+    n_rows = table.shape[0]
+    common = [row for row, count in survey.once(repeated_rows)[:MOST_RUNS] if count >= FEWEST_SAMPLED_COPIES]
     panels = aligned((-(-n_rows // quantizer.panel_rows), quantizer.panel_bytes), np.uint8)
     sketches = None if calibration.axes is None else aligned_columns(n_rows, SKETCH_WIDTH, np.float32)
     keeps_order = sketches is None and not common
@@ -65,15 +64,6 @@ def _build(survey: Survey) -> FloatScanSegment:
 def _panel_tree(builder: Builder, sketches: np.ndarray, panel_rows: int) -> TreeSegment:
     euclidean = Metric("euclidean", SKETCH_WIDTH, norm="squares")
     return grow_tree(builder, TreeSegment(euclidean, sketches, None, panel_rows, True))
-
-
-def _common_rows(sample: np.ndarray) -> list[np.ndarray]:
-    as_bytes = np.ascontiguousarray(sample).view((np.void, sample[0].nbytes))
-    rows = as_bytes.ravel().tolist()
-    if len(rows) - len(set(rows)) < FEWEST_SAMPLED_COPIES - 1:
-        return []
-    counts = Counter(rows).most_common(MOST_RUNS)
-    return [np.frombuffer(row, sample.dtype) for row, count in counts if count >= FEWEST_SAMPLED_COPIES]
 
 
 def _set_copies_apart(

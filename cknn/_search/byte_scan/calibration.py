@@ -8,12 +8,12 @@ from cknn._search.byte_scan.axes import Algebra
 from cknn._search.byte_scan.segment import SKETCH_WIDTH, Quantizer
 from cknn._search.distance.metric import Metric
 from cknn._search.storage.reading import points_of
-from cknn._search.structure import Survey
+from cknn._search.structure import Survey, repeated_rows
 
 # With fewer columns, neighbours are closer than a byte can tell. With more, its sums could overflow.
 BYTE_WIDTHS = range(6, 32769)
 FEWEST_BYTE_ROWS = 64
-FEWEST_SKETCHED_ROWS = 4000
+FEWEST_SKETCHED_ROWS = 2500
 CENTRE_SAMPLE = 65
 LARGEST_CODE = 127
 PROBES = 12
@@ -48,9 +48,10 @@ def _may_sketch(survey: Survey) -> bool:
 
 
 def is_diffuse(survey: Survey) -> bool:
-    """Whether boxes on the best axes would rule out too little. Those of a tree on the columns would too."""
+    """Whether no row repeats and boxes on the best axes would rule out too little, as a tree's then would."""
     calibration = survey.once(calibration_for)
-    return calibration is not None and _may_sketch(survey) and calibration.axes is None
+    lacks_axes = calibration is not None and _may_sketch(survey) and calibration.axes is None
+    return lacks_axes and not survey.once(repeated_rows)
 
 
 def _middle(values: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ PANEL_TREE_SHARE = 0.17
 
 
 def cost(survey: Survey) -> Cost:
-    n_rows, width, calibration = survey.n_rows, survey.width, survey.once(calibration_for)
+    n_rows, width, calibration = survey.n_rows, survey.width, survey.known(calibration_for)
     build = FLOAT_SCAN.cost(survey).build + n_rows * (PACKING_PER_ROW + PACKING_PER_VALUE * width)
     per_row = (PER_ROW + PER_VALUE[survey.metric.norm or ""] * width) * LEVEL_FACTORS.get(
         survey.metric.level, 1

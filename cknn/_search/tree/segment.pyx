@@ -25,8 +25,8 @@ cdef enum:
     FEWEST_ORDERED_QUERIES = 256
     # Sparser queries share no leaves, in any order.
     ROWS_PER_ORDERED_QUERY = 128
-    # Fewer bytes of rows stay in cache whatever the order of the queries.
-    LEAST_ORDERED_BYTES = 1 << 20
+    # Fewer bytes of rows stay in the nearest caches whatever the order of the queries.
+    LEAST_ORDERED_BYTES = 1 << 17
     FINEST_ORDER_LOG2 = 3  # few leaves are smaller
 
 
