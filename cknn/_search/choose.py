@@ -15,7 +15,7 @@ from cknn._search.storage.bad_values import RefusedValueError
 from cknn._search.storage.budget import leaves_room
 from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table
-from cknn._search.structure import Cost, Structure, Survey, Trial
+from cknn._search.structure import Cost, Structure, Survey, Trial, repeated_rows
 from cknn._search.tree.build import TREE
 from cknn._search.tree.trial import is_trial_smallest, retry_tree, try_tree
 
@@ -28,6 +28,8 @@ ALWAYS_TREE_WIDTH = 5
 WIDEST_TREE_OF_BITS = 24
 # A tree seldom wins on wider rows, so the scan is judged first, and may spare the trial.
 WIDEST_TRIED_FIRST = 60
+# On wider rows the smallest trial takes milliseconds.
+WIDEST_TRIED = 256
 # With fewer rows, choosing costs more than choosing wrongly.
 FEWEST_PROBED_ROWS = 1200
 # Building is weighed against one query for this many rows.
@@ -75,11 +77,16 @@ def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
     scan = next(structure for structure in SCANS if structure.suits(survey))
     if not has_tree or (scan is BIT_SCAN and survey.width > WIDEST_TREE_OF_BITS):
         return [scan]
-    if survey.trial is None and is_small and scan is BYTE_SCAN and is_diffuse(survey):
+    if survey.trial is None and is_small and scan is BYTE_SCAN and _is_tree_unlikely(survey):
         survey.trial = HOPELESS
     elif survey.trial is None:
         _try_tree(survey)
     return sorted((TREE, scan), key=lambda structure: _total(survey, structure.cost(survey)))
+
+
+def _is_tree_unlikely(survey: Survey) -> bool:
+    """If this is wrong, the scan's review will show it."""
+    return (survey.width > WIDEST_TRIED or is_diffuse(survey)) and not survey.once(repeated_rows)
 
 
 def _try_tree(survey: Survey) -> None:

@@ -11,6 +11,11 @@ from cknn._search.storage.store import Builder
 from cknn._search.storage.table import Table, at_hand, sample_rows
 
 
+def fewest_sampled(width: int) -> int:
+    """Enough rows for a median. Fewer of very wide ones, of which a table seldom has many."""
+    return min(max((1 << 15) // width, 15), 65)
+
+
 class Trial(NamedTuple):
     """What a few queries to a tree on a sample show."""
 
@@ -29,7 +34,7 @@ class Survey:
         self.table = table = at_hand(table)
         self.n_rows, self.width = table.shape
         self.k = min(builder.settings.n_neighbors, self.n_rows)
-        self.sample = sample_rows(table, min(max(self.n_rows // 64, 65), 268))
+        self.sample = sample_rows(table, min(max(self.n_rows // 64, fewest_sampled(self.width)), 268))
         self.trial: Trial | None = None
         self._findings: dict[Callable, Any] = {}
 

@@ -175,9 +175,10 @@ def test_a_bad_query_is_named_by_its_own_row_in_a_call_that_reviews_the_choice()
         nearest(build(rows, metric_of("minkowski", 64)), queries, 5)
 
 
-def test_diffuse_rows_get_a_scan_with_no_trial_and_can_be_saved(monkeypatch, tmp_path):
+@pytest.mark.parametrize("shape", [(5000, 100), (1300, 2000)])
+def test_diffuse_or_very_wide_rows_get_a_scan_with_no_trial_and_can_be_saved(shape, monkeypatch, tmp_path):
     monkeypatch.delattr(choose, "try_tree")
-    rows = np.random.default_rng(3).normal(size=(5000, 100))
+    rows = np.random.default_rng(3).normal(size=shape)
     model = cknn.NearestNeighbors().fit(rows)
     assert model.algorithm_ == "brute"
     model.save(tmp_path / "model.cknn")

@@ -8,13 +8,12 @@ from cknn._search.byte_scan.axes import Algebra
 from cknn._search.byte_scan.segment import SKETCH_WIDTH, Quantizer
 from cknn._search.distance.metric import Metric
 from cknn._search.storage.reading import points_of
-from cknn._search.structure import Survey, repeated_rows
+from cknn._search.structure import Survey, fewest_sampled
 
 # With fewer columns, neighbours are closer than a byte can tell. With more, its sums could overflow.
 BYTE_WIDTHS = range(6, 32769)
 FEWEST_BYTE_ROWS = 64
 FEWEST_SKETCHED_ROWS = 2500
-CENTRE_SAMPLE = 65
 LARGEST_CODE = 127
 PROBES = 12
 # Boxes in the sketch can only rule out rows if sketches lie further apart than neighbours do.
@@ -35,7 +34,7 @@ def calibration_for(survey: Survey) -> Calibration | None:
     is_bounded = metric.norm in ("squares", "absolutes", "largest") and metric.point_width in BYTE_WIDTHS
     if not is_bounded or survey.n_rows < FEWEST_BYTE_ROWS:
         return None
-    calibration = _calibrate(metric, points_of(metric, survey.sample[:CENTRE_SAMPLE]))
+    calibration = _calibrate(metric, points_of(metric, survey.sample[: fewest_sampled(survey.width)]))
     if calibration is None or not _may_sketch(survey):
         return calibration
     # Clamped, so that an outlier does not take an axis for itself.
@@ -48,10 +47,9 @@ def _may_sketch(survey: Survey) -> bool:
 
 
 def is_diffuse(survey: Survey) -> bool:
-    """Whether no row repeats and boxes on the best axes would rule out too little, as a tree's then would."""
+    """Whether boxes on the best axes would rule out too little, as a tree's on the columns then would."""
     calibration = survey.once(calibration_for)
-    lacks_axes = calibration is not None and _may_sketch(survey) and calibration.axes is None
-    return lacks_axes and not survey.once(repeated_rows)
+    return calibration is not None and _may_sketch(survey) and calibration.axes is None
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
