@@ -36,6 +36,7 @@ def test_each_name_gives_scikit_learns_distances(name, params):
 
 
 @each_name
+@pytest.mark.filterwarnings("ignore:Data was converted to boolean")
 def test_batching_appending_and_saving_change_no_bit(name, params, tmp_path):
     expected = least(pairwise(QUERIES, X, name, **params), 5)
     model = NearestNeighbors(metric=name, metric_params=params).fit(X[:200]).partial_fit(X[200:])
@@ -97,6 +98,7 @@ def test_nan_euclidean_scales_up_the_columns_that_both_rows_have():
 
 
 @pytest.mark.parametrize("name", ["jaccard", "correlation", "canberra"])
+@pytest.mark.filterwarnings("ignore:Data was converted to boolean")
 def test_other_names_refuse_nan_by_its_place(name):
     rows = X.copy()
     rows[3, 2] = np.nan

@@ -3,7 +3,6 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -60,6 +59,7 @@ def test_rows_of_any_type_come_back_dense_in_that_type(held):
 
 
 def test_a_frame_of_dummies():
+    pd = pytest.importorskip("pandas")
     frame = pd.get_dummies(
         pd.DataFrame({"size": RNG.random(4000), "town": RNG.integers(600, size=4000).astype(str)})
     )
