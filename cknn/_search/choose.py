@@ -98,18 +98,17 @@ def _total(survey: Survey, cost: Cost) -> float:
     return cost.build + cost.query * max(survey.n_rows / ROWS_PER_EXPECTED_QUERY, FEWEST_EXPECTED_QUERIES)
 
 
-def is_better_sparse(builder: Builder, table: Table) -> bool:
-    """Whether a dense table is so nearly all zeros that the sparse scan should search it."""
+def sparse_if_better(builder: Builder, table: Table) -> Table:
+    """A dense table as sparse rows, if it is so nearly all zeros that their scan should search it."""
     algorithm = builder.settings.algorithm
     if algorithm == "kd_tree" or not mostly_zero.may_suit(builder.metric, table):
-        return False
+        return table
     survey = Survey(builder, table)
-    if not mostly_zero.suits(survey):
-        return False
-    if algorithm == "brute" or survey.n_rows < FEWEST_PROBED_ROWS or not TREE.suits(survey):
-        return True
-    _try_tree(survey)
-    return _total(survey, mostly_zero.cost(survey)) < _total(survey, TREE.cost(survey))
+    is_better = mostly_zero.suits(survey)
+    if is_better and algorithm == "auto" and survey.n_rows >= FEWEST_PROBED_ROWS and TREE.suits(survey):
+        _try_tree(survey)
+        is_better = _total(survey, mostly_zero.cost(survey)) < _total(survey, TREE.cost(survey))
+    return mostly_zero.sparse_copy(builder, survey.table) if is_better else survey.table
 
 
 def reviewed_tree_cost(scan: Segment, rows: Table, queries: Table, k: int) -> Cost:

@@ -9,7 +9,7 @@ import numpy as np
 from cknn._float_mode import StandardFloats
 from cknn._inputs.sparse import SparseRows
 from cknn._progress import progress_bar
-from cknn._search.choose import build_calibrated, build_segment, is_better_sparse, reviewed_tree_cost
+from cknn._search.choose import build_calibrated, build_segment, reviewed_tree_cost, sparse_if_better
 from cknn._search.distance.metric import Metric
 from cknn._search.filtering import FilteredSearch
 from cknn._search.float_scan.segment import FloatScanSegment
@@ -21,7 +21,7 @@ from cknn._search.query.schedule import Consumer, Schedule
 from cknn._search.query.searcher import Origin, Searcher
 from cknn._search.segment import Segment
 from cknn._search.sparse_scan.build import build_sparse_segment
-from cknn._search.sparse_scan.mostly_zero import fills_up, sparse_copy
+from cknn._search.sparse_scan.mostly_zero import fills_up
 from cknn._search.sparse_scan.segment import SparseSegment
 from cknn._search.storage.bad_values import RefusedValueError, refuse_values
 from cknn._search.storage.sparse_tables import (
@@ -106,8 +106,8 @@ class Index(Searcher):
                 table, fits_tree = dense
                 settings = settings if fits_tree else settings._replace(algorithm="brute")
         builder = Builder(metric, threads, settings)
-        if not isinstance(table, SparseRows) and is_better_sparse(builder, table):
-            table = sparse_copy(builder, table)
+        if not isinstance(table, SparseRows):
+            table = sparse_if_better(builder, table)
         if states is None:
             return cls(searched_segments(builder, table, range(n_rows)), settings)
         try:

@@ -18,7 +18,7 @@ cdef double NANOSECONDS_PER_REBUILD = 300_000
 # A review takes about a tenth of this.
 cdef double LEAST_REVIEWED_NANOSECONDS = 10_000_000
 # Its estimate is rougher still.
-cdef double REVIEW_MARGIN = 4
+cdef double REVIEW_MARGIN = 2
 
 cdef enum:
     # Reading the rows costs a scan as much as this many queries, however few share it.

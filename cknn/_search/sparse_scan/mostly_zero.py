@@ -22,9 +22,13 @@ NANOSECONDS_PER_VALUE, NANOSECONDS_PER_ENTRY = 0.5, 30
 
 
 def may_suit(metric: Metric, table: Table) -> bool:
+    """Going by the first rows, as a proper sample of a frame is slow to take."""
     n_rows, width = table.shape
     is_large = width >= NARROWEST and n_rows * width >= FEWEST_VALUES
-    return is_large and metric.takes_sparse and not metric.calibrate and metric.norm in NORMS
+    if not (is_large and metric.takes_sparse and not metric.calibrate and metric.norm in NORMS):
+        return False
+    first = table[:16]
+    return bool(np.count_nonzero(first) <= 3 * GREATEST_DENSITY * first.size)
 
 
 def suits(survey: Survey) -> bool:
