@@ -106,7 +106,6 @@ class Model:
         if self.row_type.is_sparse and not isinstance(X, SparseRows):
             X = SparseRows.from_dense(X)
         if isinstance(X, SparseRows):
-            X = X.with_data(X.data.astype(self.row_type.dtype, copy=False))
             X = X.to_scipy() if self.row_type.is_sparse else X.toarray()
         return X.astype(self.row_type.dtype, copy=False), self.columns.of_rows(numbers)
 

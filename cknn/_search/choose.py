@@ -77,10 +77,11 @@ def _ranked(survey: Survey, algorithm: str) -> list[Structure]:
     scan = next(structure for structure in SCANS if structure.suits(survey))
     if not has_tree or (scan is BIT_SCAN and survey.width > WIDEST_TREE_OF_BITS):
         return [scan]
-    if survey.trial is None and is_small and scan is BYTE_SCAN and _is_tree_unlikely(survey):
-        survey.trial = HOPELESS
-    elif survey.trial is None:
-        _try_tree(survey)
+    if survey.trial is None:
+        if is_small and scan is BYTE_SCAN and _is_tree_unlikely(survey):
+            survey.trial = HOPELESS
+        else:
+            _try_tree(survey)
     return sorted((TREE, scan), key=lambda structure: _total(survey, structure.cost(survey)))
 
 

@@ -171,7 +171,9 @@ def test_the_unit_of_the_rows_costs_nothing(algorithm, dtype, unit, simd_level):
         work_per_query(euclidean_index(scaled[12:], algorithm=algorithm), scaled[:12])
         for scaled in (values.astype(dtype), (values * unit).astype(dtype))
     )
-    assert extreme < 1.5 * usual  # Huge float32 rows are held as float64, in half as many lanes.
+    # Huge float32 rows are held as float64, in 8 lanes where AVX-512 would give them 16.
+    has_fewer_lanes = (simd_level, dtype, unit, algorithm) == ("avx512", "f4", 1e20, "kd_tree")
+    assert extreme < (1.5 if has_fewer_lanes else 1.2) * usual
 
 
 @pytest.mark.parametrize(("algorithm", "width"), [("kd_tree", 3), ("brute", 3), ("brute", 8)])

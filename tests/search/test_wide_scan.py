@@ -77,7 +77,8 @@ def test_leading_panels_wait_for_the_queries_that_pay_and_then_save_work():
     for _ in range(150):  # A call that finds another thread packing does none, so some may be left.
         if index.segments[0].leading is None:
             nearest(index, queries, 5)
-    assert work_per_query(index, queries) < 0.6 * before
+    share = 0.6 if metric.level == "avx512" else 0.5  # Its panels hold more rows, so more of them pass.
+    assert work_per_query(index, queries) < share * before
 
 
 def test_short_calls_each_pack_a_few_leading_panels():

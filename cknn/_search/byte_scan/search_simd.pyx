@@ -4,6 +4,9 @@
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
+from cknn._search.byte_scan.branching cimport (
+    GO_HOME, ONE, SEARCH_HOME, SEARCH_REST, Branching, Phase, bound_branches, choose_members,
+)
 from cknn._search.byte_scan.codes cimport (
     LARGEST_CODE, PANEL_HEADER_BYTES, PANEL_ROWS, coordinate_bytes, float_rounding, groups_of, panel_size,
     project, spans_of,
@@ -12,7 +15,6 @@ from cknn._search.byte_scan.layout cimport SKETCH_WIDTH, Leading, Panels
 from cknn._search.byte_scan.tile cimport (
     Probe, Scanner, aim, may_be_near, prepare_scanner, shortlist_hit, sum_tile,
 )
-from cknn._search.distance.bounds cimport LaneMetric
 from cknn._search.distance.distance cimport ABSOLUTES, LARGEST, SQUARES, Distance, Norm, prefetch
 from cknn._search.results.nearest cimport Query, Search
 from cknn._search.results.shortlist cimport (
@@ -20,27 +22,16 @@ from cknn._search.results.shortlist cimport (
 )
 from cknn._search.results.verify cimport forget, offer_copies
 from cknn._search.simd.scatter cimport scattering_step
-from cknn._search.simd.simd cimport (
-    LANES, TILE_QUERIES, TILE_VECTORS, count_bits, ivec, lowest_bit, real, v_and, v_at_most, v_compress,
-    v_fma, v_load, v_splat, v_store, vec, vectors_for, with_bits,
-)
+from cknn._search.simd.simd cimport LANES, TILE_QUERIES, TILE_VECTORS, ivec, lowest_bit, real
 from cknn._search.storage.segment_view cimport SegmentView
 from cknn._search.tree.layout cimport FAN_OUT, Node
-from cknn._search.tree.nodes cimport NODE_VECTORS, bound_children, child_node, children_within, nearest_child
+from cknn._search.tree.nodes cimport child_node, children_within, nearest_child
 from cknn._search.workspace cimport LOCKSTEP, Workspace, carve, reserve, spend, whole_lines
 
 cdef enum:
     # A verification costs about as much as this many rows of the full-precision scan.
     ROWS_PER_VERIFICATION = 16
     WORK_PER_RETRY = 16
-    ONE = 0x3f800000  # as a float's bits
-
-
-# Each query first searches its home, the small subtree nearest to it, to meet the rest with a tight limit.
-cdef enum Phase:
-    GO_HOME
-    SEARCH_HOME
-    SEARCH_REST
 
 
 cdef struct Scan:
@@ -265,73 +256,6 @@ cdef inline Py_ssize_t frame_bytes(Py_ssize_t count) noexcept nogil:
     return (count + LANES) * (FAN_OUT + 2) * sizeof(real) + 3 * 64
 
 
-cdef inline unsigned way_home(const Node* node, const real* bounds) noexcept nogil:
-    """The bit of the nearest child that is not a leaf."""
-    cdef real to_inner[FAN_OUT]
-    cdef Py_ssize_t child
-    for child in range(FAN_OUT):
-        to_inner[child] = bounds[child] if node.link[child] > 0 else INFINITY
-    child = nearest_child(to_inner)
-    return <unsigned>(node.link[child] > 0) << child
-
-
-cdef struct Branching:
-    # A list of queries at one node of the panel tree.
-    const int32_t* members  # the numbers of their scanners
-    Py_ssize_t count
-    real* bounds  # from each query to each child
-    int32_t* ways  # the children that each query must still visit, in the bits of a float just above 1
-    real totals[FAN_OUT]  # of each child's bounds, or infinite if none must visit it
-
-
-cdef inline unsigned bound_branches(
-    Scan* scan, const Node* node, Phase phase, Branching* branching
-) noexcept nogil:
-    """Fill in the branching, and return the children that any query must visit."""
-    cdef Py_ssize_t item, child, vector
-    cdef const Scanner* scanner
-    cdef real* bounds
-    cdef vec totals[NODE_VECTORS]
-    cdef unsigned ways, open_ways = 0
-    cdef LaneMetric metric
-    metric.width = SKETCH_WIDTH
-    metric.scales = NULL
-    for vector in range(NODE_VECTORS):
-        totals[vector] = v_splat(0)
-    for item in range(branching.count):
-        scanner, bounds = scan.scanners + branching.members[item], branching.bounds + item * FAN_OUT
-        bound_children(SQUARES, &metric, scanner.sketch, node, bounds)
-        for vector in range(NODE_VECTORS):
-            # Scaled so that the sum stays finite.
-            totals[vector] = v_fma(v_load(bounds + vector * LANES), v_splat(1e-6), totals[vector])
-        if phase == GO_HOME:
-            ways = way_home(node, bounds)
-        else:
-            ways = children_within(bounds, scanner.probe.reach) * (scanner.probe.home != node)
-        branching.ways[item] = ONE | ways
-        open_ways |= ways
-    v_store(<real*>branching.ways + branching.count, with_bits(ONE))
-    for vector in range(NODE_VECTORS):
-        v_store(branching.totals + vector * LANES, totals[vector])
-    for child in range(FAN_OUT):
-        branching.totals[child] = branching.totals[child] if open_ways >> child & 1 else <real>INFINITY
-    return open_ways
-
-
-cdef inline Py_ssize_t choose_members(const Branching* branching, int child, int32_t* chosen) noexcept nogil:
-    """List and count those that must visit a child."""
-    cdef vec way = with_bits(ONE | 1 << child)
-    cdef const real* ways = <const real*>branching.ways
-    cdef const real* members = <const real*>branching.members
-    cdef Py_ssize_t vector, n_chosen = 0
-    cdef unsigned mask
-    for vector in range(vectors_for(branching.count)):
-        mask = v_at_most(way, v_and(way, v_load(ways + vector * LANES)))
-        v_store(<real*>chosen + n_chosen, v_compress(v_load(members + vector * LANES), mask))
-        n_chosen += count_bits(mask)
-    return n_chosen
-
-
 cdef int scan_leaf(
     Scan* scan, const Node* node, int child, int next_child, const int32_t* members, Py_ssize_t count
 ) except -1 nogil:
@@ -359,7 +283,7 @@ cdef int descend(
     if is_home:
         phase = SEARCH_HOME
 
-    cdef unsigned open_ways = bound_branches(scan, node, phase, &branching)
+    cdef unsigned open_ways = bound_branches(scan.scanners, node, phase, &branching)
     cdef int child, next_child = nearest_child(branching.totals)
     cdef Py_ssize_t item, n_chosen
     cdef real reach

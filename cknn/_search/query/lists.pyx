@@ -2,8 +2,10 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.mem cimport PyMem_RawFree
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 
+from cknn._search.results.nearest cimport enlarge
 from cknn._search.storage.views cimport vector_data
 
 cnp.import_array()
@@ -95,3 +97,21 @@ cdef class NeighbourLists:
                 for entry in range(offsets[line], offsets[line + 1]):
                     pair[0], pair[1] = number, rows[entry]
                     pair += 2
+
+
+@cython.final
+cdef class Allocation:
+    cdef void* memory
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.memory)
+
+
+cdef cnp.ndarray adopted(double** values, cnp.npy_intp size, int type_number):
+    """An array that takes this memory over, less what it has to spare."""
+    cdef Allocation owner = Allocation()
+    enlarge(values, size)
+    owner.memory, values[0] = values[0], NULL
+    array = cnp.PyArray_SimpleNewFromData(1, &size, type_number, owner.memory)
+    cnp.set_array_base(array, owner)
+    return array

@@ -5,7 +5,6 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
@@ -18,12 +17,11 @@ from cknn._search.ledger cimport Ledger
 from cknn._search.plain_scan.segment cimport measure_all
 from cknn._search.query.lineup cimport Lineup
 from cknn._search.query.listed cimport offer_listed
-from cknn._search.query.lists cimport NeighbourLists
+from cknn._search.query.lists cimport NeighbourLists, adopted
 from cknn._search.query.request cimport Request
 from cknn._search.query.sparse_queries cimport offer_entries
 from cknn._search.results.nearest cimport (
-    KEEP_ALL, LIST_PADDING, Nearest, Query, SortKernels, capacity_for, enlarge, make_room, reset,
-    settle,
+    KEEP_ALL, LIST_PADDING, Nearest, Query, SortKernels, capacity_for, make_room, reset, settle,
 )
 from cknn._search.results.pairs cimport free_pairs, join_in_place, prefetch_pairs, write_pairs
 from cknn._search.results.ties cimport is_zero, offer_all_tied
@@ -481,21 +479,3 @@ cdef class Origin:
             self.table[numbers - self.first_number], request, found.append, cancellation=self.cancellation
         )
         return found[0]
-
-
-@cython.final
-cdef class Allocation:
-    cdef void* memory
-
-    def __dealloc__(self):
-        PyMem_RawFree(self.memory)
-
-
-cdef cnp.ndarray adopted(double** values, cnp.npy_intp size, int type_number):
-    """An array that takes this memory over, less what it has to spare."""
-    cdef Allocation owner = Allocation()
-    enlarge(values, size)
-    owner.memory, values[0] = values[0], NULL
-    array = cnp.PyArray_SimpleNewFromData(1, &size, type_number, owner.memory)
-    cnp.set_array_base(array, owner)
-    return array

@@ -47,9 +47,13 @@ def is_trial_smallest(survey: Survey) -> bool:
     return _n_sampled(survey) == FEWEST_SAMPLED
 
 
+def _tree_on(survey: Survey, sample: np.ndarray) -> TreeSegment:
+    return build_tree(Builder(survey.metric), sample, sample[:32])
+
+
 def try_tree(survey: Survey) -> Trial:
     probes, sample = np.split(sample_rows(survey.table, _n_sampled(survey) + PROBES), [PROBES])
-    tree = build_tree(Builder(survey.metric), sample, sample[:32])
+    tree = _tree_on(survey, sample)
     searcher, growth = Searcher((tree,)), survey.n_rows / len(sample)
     k = max(round(survey.k / growth), 1)
     work, distances = _search(searcher, probes, k)
@@ -68,7 +72,7 @@ def retry_tree(survey: Survey, scan: Segment, queries: Table, k: int) -> Trial:
     """For real queries to the scan that was built."""
     probes, sample = sample_rows(queries, PROBES), sample_rows(survey.table, _n_sampled(survey))
     radii = _search(Searcher((scan,)), probes, k)[1][:, -1].copy()
-    tree = build_tree(Builder(survey.metric), sample, sample[:32])
+    tree = _tree_on(survey, sample)
     work = Searcher((tree,)).search_chunk(probes, Request(1, radius=radii), lambda _: None)
     return _extrapolated(survey, tree, work * PROBES / len(probes), 0)
 
